@@ -1,0 +1,1 @@
+"""Running SQL and reading sources. No privacy logic lives here."""

@@ -1,0 +1,119 @@
+"""The engine that reads the owner's data: an embedded DuckDB."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.sources import DATABASE, Source, open_source
+from dpsql.errors import OperationalError
+from dpsql.policy.model import Policy, Table
+from dpsql.sql.data import SOURCES, Data
+from dpsql.sql.trees import literal, select, to_sql
+
+
+class DuckDBEngine:
+    """Shows each table of the policy as a view `source.NAME`, and runs queries on those.
+
+    DuckDB's messages quote values, so none is passed on, not even as an exception's context.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        spill = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
+        self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        self._database = connect(temp_directory=spill)
+        # Parquet statistics leave NaN out. Trusting them would let one person's value decide
+        # whether a filter sees the NaNs of the others in the same row group.
+        self._database.execute("SET GLOBAL parquet_can_have_nan = true")
+        self._database.execute(f"CREATE SCHEMA {SOURCES}")
+        self._sources: dict[str, Source] = {}
+        self.columns: dict[str, dict[str, str]] = {}  # the type of each column of each table
+        try:
+            with session(self._database) as cursor:
+                _attach(cursor, policy)
+                for table in policy.tables.values():
+                    self._open(cursor, table, policy)
+        except BaseException:
+            self.close()
+            raise
+
+    def check(self, name: str) -> None:
+        """Fail, without reading a row, if a table has gone or changed its columns."""
+        try:
+            with session(self._database) as cursor:
+                if _columns(cursor, name) == self.columns[name]:
+                    return
+        except duckdb.Error:
+            pass
+        raise OperationalError(
+            f"The source of `{name}` cannot be read, or its columns have changed since this "
+            "connection was opened. Nothing was charged."
+        )
+
+    def measure(self, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        """Exact results, which only the curator may hold."""
+        try:
+            with session(self._database, *tables) as cursor:
+                return cursor.execute(to_sql(query)).fetchall()
+        except (duckdb.Error, UnicodeError):
+            pass
+        raise OperationalError(
+            "The engine failed while it read the data: a file may be damaged, or memory or disk "
+            "short. Its message is withheld, as it could quote a row. The query stays charged."
+        )
+
+    def version(self, name: str) -> object:
+        """Something that changes when the table's rows do."""
+        return self._sources[name].version()
+
+    @contextmanager
+    def stream(self, query: exp.Expr) -> Iterator[object]:
+        """The rows of a query on public tables, as an Arrow stream."""
+        with session(self._database) as cursor:
+            yield cursor.sql(to_sql(query)).__arrow_c_stream__()
+
+    def close(self) -> None:
+        self._database.close()
+        self._remove_spill()
+
+    def _open(self, cursor: Connection, table: Table, policy: Policy) -> None:
+        try:
+            source = self._sources[table.name] = open_source(cursor, table, policy)
+            view = exp.Create(this=_view(table.name), kind="VIEW", expression=source.query)
+            cursor.execute(to_sql(view))
+            self.columns[table.name] = _columns(cursor, table.name)
+            return
+        except (duckdb.Error, OSError, UnicodeError):
+            pass
+        fix = "Check that it is whole, and is Parquet, CSV or a table of the database."
+        raise table.place.at("source").error(f"`{table.source}` cannot be read", fix)
+
+
+def _attach(cursor: Connection, policy: Policy) -> None:
+    if policy.database is None:
+        return
+    place = policy.place.at("engine", "url")
+    if not policy.database.is_file():
+        fix = f"Name a DuckDB file, relative to {policy.folder}."
+        raise place.error(f"there is no file {policy.database}", fix)
+    try:
+        path = to_sql(literal(str(policy.database)))
+        cursor.execute(f"ATTACH {path} AS {DATABASE} (TYPE duckdb, READ_ONLY)")
+    except duckdb.Error as error:
+        fix = "Name a DuckDB file that no other program has open for writing."
+        raise place.error(f"cannot be opened: {first_line(error)}", fix) from None
+
+
+def _view(name: str) -> exp.Table:
+    return exp.table_(name, SOURCES, quoted=True)
+
+
+def _columns(cursor: Connection, name: str) -> dict[str, str]:
+    found = cursor.sql(to_sql(select([exp.Star()], _view(name))))
+    return dict(zip(found.columns, map(str, found.types), strict=True))

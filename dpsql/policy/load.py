@@ -1,0 +1,200 @@
+"""Read a policy file. Nothing here looks at the data."""
+
+import codecs
+import datetime as dt
+import math
+import os
+import sys
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dpsql.errors import did_you_mean
+from dpsql.policy.csv import read_csv_format
+from dpsql.policy.model import (
+    Bound,
+    Declared,
+    ForeignKey,
+    Nobody,
+    OneRowPerPerson,
+    Policy,
+    Table,
+    Unit,
+    Value,
+    Whose,
+)
+from dpsql.policy.section import Place, Section
+from dpsql.privacy.accounting import Cost, exact, valid_delta, valid_epsilon
+from dpsql.sql.types import fold
+
+MAX_BYTES = 10_000_000
+MAX_ROWS = 1_000_000_000
+MAX_BOUND = 1e100
+
+_Named = TypeVar("_Named", Table, Declared)
+
+
+def load(path: str | os.PathLike[str]) -> Policy:
+    place = Place(os.fspath(path))
+    root = Section(place, _read_toml(place)).only(("budget", "query", "engine", "tables"))
+    folder = Path(path).resolve().parent
+    budget = root.section("budget").only(("epsilon", "delta", "accounting", "ledger"))
+    total = _total(budget)
+    query = root.section("query").only(("epsilon", "delta"))
+    default = Cost(
+        query.checked("epsilon", valid_epsilon, min(1.0, float(exact(total.epsilon) / 10))),
+        query.checked("delta", valid_delta, float(exact(total.delta) / 100)),
+    )
+    ledger = folder / os.path.expanduser(budget.get("ledger", str) or "dpsql.ledger")
+    listed = root.section("tables")
+    tables = _by_name(listed.place, [_table(*entry) for entry in listed.sections()])
+    if not tables:
+        raise listed.place.error("no table is described", "Add [tables.NAME] with its source.")
+    for table in tables.values():
+        _check_path_to_person(table, tables)
+    database = _database(root.section("engine").only(("url",)), folder)
+    return Policy(place, folder, total, default, ledger, database, tables)
+
+
+def _read_toml(place: Place) -> dict[str, Any]:
+    try:
+        with open(place.file, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise place.error(f"a policy may have at most {MAX_BYTES:,} bytes")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+    except FileNotFoundError:
+        fix = "Give the path of a policy, or run `dpsql demo` to get an example."
+        raise place.error("there is no such policy file", fix) from None
+    except OSError as error:
+        raise place.error(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise place.error("is not UTF-8 text", "Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise place.error(f"is not valid TOML: {error}") from None
+
+
+def _total(budget: Section) -> Cost:
+    if "epsilon" not in budget.entries:
+        fix = "Add epsilon = 10.0, or another total, under [budget]."
+        raise budget.place.at("epsilon").error("is missing", fix)
+    if (accounting := budget.get("accounting", str)) not in (None, "basic"):
+        problem = f'this version has no "{accounting}" accounting'
+        raise budget.place.at("accounting").error(problem, 'Write accounting = "basic".')
+    epsilon = budget.checked("epsilon", lambda e: valid_epsilon(e, sys.float_info.max), 0.0)
+    return Cost(epsilon, budget.checked("delta", valid_delta, 0.0))
+
+
+def _database(engine: Section, folder: Path) -> Path | None:
+    scheme, _, file = (engine.get("url", str) or "duckdb:").partition(":")
+    if scheme != "duckdb":  # the rest of a URL may hold a password, so none of it is quoted
+        fix = 'Write url = "duckdb:FILE", or leave [engine] out to read files.'
+        raise engine.place.at("url").error("this version runs on DuckDB only", fix)
+    return folder / os.path.expanduser(file) if file else None
+
+
+def _table(name: str, section: Section) -> Table:
+    section.only(("source", "unit", "one_row_per_person", "public", "max_rows", "columns", "csv"))
+    if not name or not name.isprintable():
+        raise section.place.error("this cannot be a table's name", "Use printable characters.")
+    if not (source := section.get("source", str)):
+        fix = f'Add source = "{name}.parquet", or another file, glob, folder or table.'
+        raise section.place.at("source").error("is missing", fix)
+    whose, max_rows = _whose(section), section.get("max_rows", int)
+    if max_rows is not None and not 1 <= max_rows <= MAX_ROWS:
+        problem = f"cannot be {max_rows}"
+        raise section.place.at("max_rows").error(problem, f"Write 1 to {MAX_ROWS:,}.")
+    if isinstance(whose, OneRowPerPerson) and max_rows in (None, 1):
+        max_rows = 1
+    elif max_rows and not isinstance(whose, Unit | ForeignKey):
+        raise section.place.at("max_rows").error("needs a `unit`", "Remove it, or name the unit.")
+    listed = section.section("columns")
+    columns = _by_name(listed.place, [_column(*entry) for entry in listed.sections()])
+    csv = read_csv_format(section.section("csv"))
+    return Table(name, section.place, source, whose, max_rows, columns, csv)
+
+
+def _whose(section: Section) -> Whose:
+    said: list[Whose] = []
+    if isinstance(section.entries.get("unit"), dict):
+        said.append(_foreign_key(section.section("unit").only(("via", "references"))))
+    elif (unit := section.get("unit", str)) is not None:
+        said.append(Unit(unit))
+    if section.get("one_row_per_person", bool):
+        said.append(OneRowPerPerson())
+    if section.get("public", bool):
+        said.append(Nobody())
+    if len(said) != 1:
+        fix = 'Write exactly one of unit = "COLUMN", one_row_per_person = true, public = true.'
+        raise section.place.error("does not say plainly whose its rows are", fix)
+    return said[0]
+
+
+def _foreign_key(section: Section) -> ForeignKey:
+    via = section.get("via", str)
+    table, _, key = (section.get("references", str) or "").partition(".")
+    if not (via and table and key):
+        fix = 'Write unit = { via = "COLUMN", references = "TABLE.COLUMN" }.'
+        raise section.place.error("is not a whole foreign key", fix)
+    return ForeignKey(via, table, key)
+
+
+def _check_path_to_person(table: Table, tables: Mapping[str, Table]) -> None:
+    seen = {table.name}
+    while isinstance(link := table.whose, ForeignKey):
+        place, parent = table.place.at("unit", "references"), tables.get(fold(link.table))
+        if parent is None:
+            fix = did_you_mean(link.table, (t.name for t in tables.values()), cutoff=0)
+            raise place.error(f"there is no table `{link.table}`", fix)
+        fix = "Refer to a table that leads to a `unit` column."
+        if not isinstance(parent.whose, Unit | ForeignKey):
+            raise place.error(f"`{parent.name}` names no person", fix)
+        if parent.name in seen:
+            raise place.error("the foreign keys form a circle", fix)
+        seen.add(parent.name)
+        table = parent
+
+
+def _column(name: str, section: Section) -> Declared:
+    section.only(("min", "max", "values", "nullable", "type", "hidden"))
+    low, high = section.checked("min", _bound, None), section.checked("max", _bound, None)
+    values = section.checked("values", _values, None)
+    bounded = low is not None or high is not None
+    if values and bounded:
+        raise section.place.error("has both `values` and a bound", "Keep one or the other.")
+    nullable = section.get("nullable", bool)
+    if nullable is None:
+        nullable = not (values or bounded)
+    hidden = bool(section.get("hidden", bool))
+    return Declared(name, low, high, values, nullable, section.get("type", str), hidden)
+
+
+def _bound(value: object) -> Bound | None:
+    if isinstance(value, dt.date):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_BOUND:
+        return value
+    raise ValueError(
+        f"cannot be {value!r}. Write a number within ±{MAX_BOUND:g} or a date such as 2025-01-31, "
+        "without quotes"
+    )
+
+
+def _values(values: object) -> tuple[Value, ...] | None:
+    if not isinstance(values, list) or not values:
+        raise ValueError(f'cannot be {values!r}. Write a list such as ["free", "pro"]')
+    for value in values:
+        if isinstance(value, list | dict) or (isinstance(value, float) and math.isnan(value)):
+            raise ValueError(f"cannot hold {value!r}. List text, numbers, dates or booleans")
+    return tuple(values)
+
+
+def _by_name(place: Place, items: list[_Named]) -> dict[str, _Named]:
+    found: dict[str, _Named] = {}
+    for item in items:
+        if (first := found.setdefault(fold(item.name), item)) is not item:
+            problem = f"differs from `{first.name}` only in case, which SQL ignores"
+            raise place.at(item.name).error(problem, "Keep one of them.")
+    return found

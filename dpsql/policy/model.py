@@ -1,0 +1,81 @@
+"""What a policy says. All of it is public."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dpsql.policy.csv import CsvFormat
+from dpsql.policy.section import Place
+from dpsql.privacy.accounting import Cost
+from dpsql.sql.types import fold
+
+Bound = int | float | dt.date
+Value = Bound | str | bool | dt.time
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the owner says of one column."""
+
+    name: str
+    min: Bound | None = None
+    max: Bound | None = None
+    values: tuple[Value, ...] | None = None
+    nullable: bool = True
+    type: str | None = None
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A column of the table names the person."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """A row belongs to the person of the row in `table` whose `key` equals its `via`."""
+
+    via: str
+    table: str
+    key: str
+
+
+@dataclass(frozen=True)
+class OneRowPerPerson:
+    """Each row is a different person."""
+
+
+@dataclass(frozen=True)
+class Nobody:
+    """The table is public."""
+
+
+Whose = Unit | ForeignKey | OneRowPerPerson | Nobody
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    place: Place
+    source: str
+    whose: Whose
+    max_rows: int | None
+    columns: Mapping[str, Declared]  # by folded name
+    csv: CsvFormat
+
+    def declared(self, column: str) -> Declared:
+        return self.columns.get(fold(column), Declared(column))
+
+
+@dataclass(frozen=True)
+class Policy:
+    place: Place
+    folder: Path
+    budget: Cost
+    query: Cost
+    ledger: Path
+    database: Path | None  # a DuckDB file that holds tables
+    tables: Mapping[str, Table]  # by folded name

@@ -1,0 +1,1 @@
+"""The arithmetic that privacy rests on: noise, grids, learned bounds, selection, estimators."""

@@ -1,0 +1,1 @@
+"""DuckDB's types, and the building and printing of SQL trees."""

@@ -1,0 +1,163 @@
+"""Building and printing sqlglot trees.
+
+Trees hold no parentheses: their shape is the order of evaluation, and `to_sql` writes what that
+needs. So one tree can be put into another safely, and equal expressions are equal trees.
+"""
+
+import datetime as dt
+import uuid
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from functools import cache, reduce
+
+import sqlglot
+from sqlglot import ErrorLevel, exp
+
+from dpsql.sql.types import fold
+
+Expr = exp.Expr
+_OPERATORS = (exp.Binary, exp.Unary, exp.In, exp.Between)
+
+
+def to_sql(tree: Expr, *, pretty: bool = False) -> str:
+    tree = tree.copy()
+    for node in list(tree.walk()):
+        if _needs_parentheses(node):
+            node.replace(wrapper := exp.Paren())
+            wrapper.set("this", node)
+    return tree.sql(
+        "duckdb", copy=False, pretty=pretty, comments=False, unsupported_level=ErrorLevel.RAISE
+    )
+
+
+def template(text: str, **values: object) -> Expr:
+    """The tree of a fixed piece of SQL, with a tree or a literal for each `$name` given."""
+    return fill(_parse_template(text), values)
+
+
+def fill(tree: Expr, values: dict[str, object]) -> Expr:
+    def value(node: Expr) -> Expr | None:
+        if isinstance(node, exp.Placeholder) and node.name in values:
+            given = values[node.name]
+            return given.copy() if isinstance(given, Expr) else literal(given)
+        return None
+
+    return substitute(tree, value)
+
+
+def substitute(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
+    """A copy of the tree in which each outermost node that has a replacement is replaced."""
+    return tree.transform(lambda node: replacement(node) or node)
+
+
+def without_parentheses(tree: Expr) -> Expr:
+    """Drop the parentheses of a freshly parsed tree, in place."""
+    for node in reversed(list(tree.find_all(exp.Paren))):
+        inner = node.this
+        node.replace(inner)
+        tree = inner if node is tree else tree
+    return tree
+
+
+def literal(value: object) -> Expr:
+    """A constant of the type that DuckDB gives this Python value. Raises TypeError otherwise."""
+    match value:
+        case None:
+            return exp.Null()
+        case bool():
+            return exp.Boolean(this=value)
+        case int():
+            return exp.Literal.number(int(value))
+        case Decimal() if value.is_finite():
+            return exp.Literal.number(f"{value:f}")
+        case float() | Decimal():
+            return cast(exp.Literal.string(repr(float(value))), "DOUBLE")
+        case str():
+            return exp.Literal(this=value, is_string=True)
+        case dt.datetime():
+            type_ = "TIMESTAMP WITH TIME ZONE" if value.tzinfo else "TIMESTAMP"
+            return cast(literal(value.isoformat(" ")), type_)
+        case dt.date():
+            return cast(literal(value.isoformat()), "DATE")
+        case dt.time():
+            return cast(literal(value.isoformat()), "TIMETZ" if value.tzinfo else "TIME")
+        case dt.timedelta():
+            span = f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+            return cast(literal(span), "INTERVAL")
+        case uuid.UUID():
+            return cast(literal(str(value)), "UUID")
+        case bytes():
+            return cast(literal("".join(f"\\x{byte:02X}" for byte in value)), "BLOB")
+    raise TypeError(type(value).__name__)
+
+
+def data_type(type_: str) -> exp.DataType:
+    """A type as DuckDB printed it, to be printed back unchanged."""
+    return exp.DataType(this=exp.DType.USERDEFINED, kind=type_)
+
+
+def cast(value: Expr, type_: str) -> Expr:
+    return exp.Cast(this=value.copy(), to=data_type(type_))
+
+
+def try_cast(value: Expr, type_: str) -> Expr:
+    return exp.TryCast(this=value.copy(), to=data_type(type_))
+
+
+def call(name: str, *arguments: Expr) -> Expr:
+    return exp.Anonymous(this=name, expressions=[argument.copy() for argument in arguments])
+
+
+def called(node: Expr) -> str:
+    """The name of the function that this node calls, or "" if it is no call."""
+    return fold(node.name) if isinstance(node, exp.Anonymous) else ""
+
+
+def column(name: str, table: str | None = None) -> exp.Column:
+    """A column of the owner's, whose name may be anything."""
+    return exp.column(name, table, quoted=True)
+
+
+def named(value: Expr, name: str) -> Expr:
+    return exp.Alias(this=value.copy(), alias=exp.to_identifier(name))
+
+
+def select(items: Iterable[Expr], source: str | Expr | None = None) -> exp.Select:
+    query = exp.Select(expressions=list(items))
+    if source is not None:
+        table = exp.table_(source) if isinstance(source, str) else source.copy()
+        query.set("from_", exp.From(this=table))
+    return query
+
+
+def combine(operator: type[exp.Binary], parts: Iterable[Expr]) -> Expr:
+    """One or more parts, joined by an operator."""
+    return reduce(lambda a, b: operator(this=a, expression=b), (part.copy() for part in parts))
+
+
+def conjuncts(condition: Expr | None) -> list[Expr]:
+    if isinstance(condition, exp.And):
+        return conjuncts(condition.this) + conjuncts(condition.expression)
+    return [condition] if condition else []
+
+
+def is_constant(tree: Expr) -> bool:
+    return tree.find(exp.Column, exp.Star) is None
+
+
+@cache
+def _parse_template(text: str) -> Expr:
+    return without_parentheses(sqlglot.parse_one(text, read="duckdb"))
+
+
+def _needs_parentheses(node: Expr) -> bool:
+    parent = node.parent
+    if isinstance(parent, exp.Interval):
+        return node.arg_key == "this" and not isinstance(node, exp.Literal)
+    if not isinstance(node, _OPERATORS) or not isinstance(parent, _OPERATORS):
+        return False
+    if isinstance(parent, exp.Escape | exp.Paren) or isinstance(node, exp.Paren):
+        return False
+    if isinstance(parent, exp.Connector):
+        return isinstance(node, exp.Connector) and type(node) is not type(parent)
+    return True
