@@ -1,0 +1,60 @@
+"""Every random draw in dpsql. All are made by OpenDP's exact samplers, on integers."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+_INT64 = 2**63 - 1
+_MAX_SCALE = 2.0**200
+
+
+def laplace(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
+    """Add discrete Laplace noise to each value.
+
+    ε-DP if one person moves the values by at most `sensitivity` in total (L1).
+    """
+    dp = _opendp()
+    mechanism = dp.m.make_laplace(_vectors(), dp.l1_distance(T="i64"), scale(sensitivity, epsilon))
+    return list(mechanism(_fitted(values, sensitivity, epsilon)))
+
+
+def noisy_max(scores: Sequence[int], sensitivity: int, epsilon: Fraction) -> int:
+    """The index of a high score, by permute-and-flip (McKenna and Sheldon).
+
+    ε-DP if one person moves each score by at most `sensitivity`, and all the same way.
+    """
+    dp = _opendp()
+    distance = dp.linf_distance(T="i64", monotonic=True)
+    mechanism = dp.m.make_noisy_max(
+        _vectors(), distance, dp.max_divergence(), scale(sensitivity, epsilon)
+    )
+    return int(mechanism(_fitted(scores, sensitivity, epsilon)))
+
+
+def scale(sensitivity: int, epsilon: Fraction) -> float:
+    """sensitivity / ε, rounded up."""
+    needed = min(sensitivity / epsilon, Fraction(_MAX_SCALE))
+    nearest = float(needed)
+    return nearest if nearest >= needed else math.nextafter(nearest, math.inf)
+
+
+def _fitted(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
+    """Clamping to 64 bits brings no two values further apart, so sensitivity is kept."""
+    if sensitivity / epsilon > _MAX_SCALE:  # an ε too small to scale noise for buys no data
+        return [0] * len(values)
+    return [max(-_INT64, min(_INT64, value)) for value in values]
+
+
+def _vectors() -> Any:
+    dp = _opendp()
+    return dp.vector_domain(dp.atom_domain(T="i64"))
+
+
+@cache
+def _opendp() -> Any:
+    import opendp.prelude as dp
+
+    dp.enable_features("contrib")
+    return dp

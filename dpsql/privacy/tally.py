@@ -1,0 +1,81 @@
+"""A tally is one quantity measured in every group, as integers that share one noise scale.
+
+Each row's value is put on a grid and clipped, which gives one to three integer terms. A person
+whose terms add up to more than `Grid.limit` in absolute value, over all groups, is scaled down to
+it. That limit is the tally's L1 sensitivity, whatever the range and the data were.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import Enum
+from fractions import Fraction
+
+from dpsql.privacy.range import Range
+
+STEPS = 2**30
+
+
+class Shape(Enum):
+    """The terms of a row, where t is its value's place in the range, from 0 to 1."""
+
+    ROWS = "1"
+    PEOPLE = "1 for each person in a group"
+    SUM = "the value"
+    LINEAR = "1 − t and t"
+    QUADRATIC = "(1 − t)², 2t(1 − t) and t²"
+
+    @property
+    def terms(self) -> int:
+        return {Shape.LINEAR: 2, Shape.QUADRATIC: 3}.get(self, 1)
+
+    @property
+    def counts(self) -> bool:
+        return self in (Shape.ROWS, Shape.PEOPLE)
+
+
+@dataclass(frozen=True)
+class Tally:
+    label: str  # what the analyst wrote
+    shape: Shape
+    values: Range  # learned first, unless finite
+    whole: bool  # every value is an integer
+    rows: float | None  # the limit on a person, in rows at their largest; None until learned
+    scaled: bool  # False only where no person can have two rows
+    epsilon: Fraction  # for the noise alone
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A value takes round((value − offset) × factor) steps, clipped to low..high."""
+
+    offset: float
+    factor: float
+    low: int
+    high: int
+    limit: int
+
+    @property
+    def row(self) -> int:
+        """The most that one row's terms add up to."""
+        return max(abs(self.low), abs(self.high), 1)
+
+
+def grid(tally: Tally) -> Grid:
+    """The grid of a tally whose range is known, with about 2³⁰ steps to a row.
+
+    The factor is a power of two, so integers lie on the grid. Where nobody is scaled they are the
+    grid, which makes the noise on a count or an integer sum the discrete Laplace optimum.
+    """
+    values = Range(1, 1) if tally.shape.counts else tally.values
+    offset = values.low if tally.shape.terms > 1 else 0.0
+    span = Range(values.low - offset, values.high - offset)
+    rows = tally.rows or 1
+    # Finer if a person's whole limit is part of a row; coarser if it would pass 2⁴⁰ steps.
+    wanted = STEPS / (rows if rows < 1 else max(1, rows / 2**10))
+    factor = 2.0 ** math.floor(math.log2(wanted / max(span.magnitude or 1, 1e-100)))
+    if tally.shape.terms == 1 and not tally.scaled and (tally.whole or tally.shape.counts):
+        factor = min(factor, 1)
+    low, high = round(span.low * factor), round(span.high * factor)
+    if tally.shape.terms > 1:
+        high = max(high, 1)
+    return Grid(offset, factor, low, high, max(1, math.ceil(rows * max(abs(low), abs(high)))))
