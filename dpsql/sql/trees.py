@@ -50,6 +50,17 @@ def substitute(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     return tree.transform(lambda node: replacement(node) or node)
 
 
+def with_children(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """A node like this one, over the new trees that `change` makes of its children."""
+
+    def changed(value: object) -> object:
+        if isinstance(value, list):
+            return [changed(item) for item in value]
+        return change(value) if isinstance(value, Expr) else value
+
+    return type(node)(**{key: changed(value) for key, value in node.args.items()})
+
+
 def without_parentheses(tree: Expr) -> Expr:
     """Drop the parentheses of a freshly parsed tree, in place."""
     for node in reversed(list(tree.find_all(exp.Paren))):
@@ -118,6 +129,11 @@ def column(name: str, table: str | None = None) -> exp.Column:
     return exp.column(name, table, quoted=True)
 
 
+def unqualified(tree: Expr) -> Expr:
+    """The tree as an analyst would write it on one table, for messages."""
+    return substitute(tree, lambda n: exp.column(n.name) if isinstance(n, exp.Column) else None)
+
+
 def named(value: Expr, name: str) -> Expr:
     return exp.Alias(this=value.copy(), alias=exp.to_identifier(name))
 
@@ -139,6 +155,11 @@ def conjuncts(condition: Expr | None) -> list[Expr]:
     if isinstance(condition, exp.And):
         return conjuncts(condition.this) + conjuncts(condition.expression)
     return [condition] if condition else []
+
+
+def case_results(case: exp.Case) -> list[Expr]:
+    results = [branch.args["true"] for branch in case.args["ifs"]]
+    return [*results, case.args.get("default") or exp.Null()]
 
 
 def is_constant(tree: Expr) -> bool:

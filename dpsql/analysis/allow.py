@@ -1,0 +1,194 @@
+"""Refuse every node, argument and function that is not on the list, and queries past the limits."""
+
+import re
+
+from sqlglot import exp
+
+from dpsql.analysis import functions
+from dpsql.analysis.refusal import refusal
+from dpsql.errors import RefusedError, did_you_mean
+from dpsql.sql.trees import Expr, called, to_sql
+
+MAX_DEPTH = 64
+MAX_WORK = 200_000  # nodes, each counted once for every node above it
+MAX_GROWTH = 1000  # how many times longer an expression can make a text
+
+_PAIR = "this expression"
+_ALLOWED: dict[type[Expr], str] = {
+    exp.Select: "expressions distinct from_ where group having order limit offset",
+    exp.From: "this",
+    exp.Table: "this alias",
+    exp.TableAlias: "this",
+    exp.Where: "this",
+    exp.Group: "expressions all",
+    exp.Having: "this",
+    exp.Order: "expressions",
+    exp.Ordered: "this desc nulls_first",
+    exp.Limit: "expression",
+    exp.Fetch: "direction count limit_options",
+    exp.LimitOptions: "rows",
+    exp.Offset: "expression",
+    exp.Distinct: "expressions",
+    exp.Alias: "this alias",
+    exp.Star: "except_",
+    exp.Column: "this table",
+    exp.Identifier: "this quoted",
+    exp.Literal: "this is_string",
+    exp.Boolean: "this",
+    exp.Null: "",
+    exp.Var: "this",
+    exp.Interval: "this unit",
+    exp.Anonymous: "this expressions",
+    exp.Filter: _PAIR,
+    exp.Case: "this ifs default",
+    exp.If: "this true",
+    exp.Cast: "this to",
+    exp.TryCast: "this to safe requires_string",
+    exp.DataType: "this expressions",
+    exp.DataTypeParam: "this",
+    exp.In: "this expressions",
+    exp.Between: "this low high",
+    exp.Like: f"{_PAIR} negate",
+    exp.ILike: f"{_PAIR} negate",
+    exp.DPipe: f"{_PAIR} safe",
+    exp.Not: "this",
+    exp.Neg: "this",
+    **dict.fromkeys((exp.And, exp.Or, exp.Is, exp.NullSafeEQ, exp.NullSafeNEQ), _PAIR),
+    **dict.fromkeys((exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE), _PAIR),
+    **dict.fromkeys((exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod), _PAIR),
+}
+_CAST_TYPES = re.compile(
+    r"BOOLEAN|U?(TINY|SMALL|BIG)?INT(128)?|DECIMAL|FLOAT|DOUBLE|TEXT|VARCHAR|UUID|DATE|TIME"
+    r"|TIMESTAMP(NTZ|TZ|_S|_MS|_NS)?|INTERVAL"
+)
+_ONE_TABLE = "A query reads one table of the policy, with WHERE, GROUP BY, HAVING and ORDER BY."
+_KNOWN_LIMITS: dict[type[Expr], tuple[str, str]] = {
+    exp.Join: ("joins are not supported", _ONE_TABLE),
+    exp.With: ("WITH is not supported", _ONE_TABLE),
+    exp.Subquery: ("subqueries are not supported", _ONE_TABLE),
+    exp.Exists: ("subqueries are not supported", _ONE_TABLE),
+    exp.SetOperation: ("UNION, INTERSECT and EXCEPT are not supported", "Run each side alone."),
+    exp.Window: ("window functions are not supported", "Compute them from the answer, for free."),
+    exp.TableSample: ("sampling is not supported", "Leave it out: the cost is the same."),
+    exp.Tuple: ("a list in parentheses is not supported here", "Write its parts one by one."),
+}
+
+
+def allow(query: Expr) -> exp.Select:
+    for node in query.walk():
+        _allow_node(node)
+    assert isinstance(query, exp.Select)
+    limit_size(query)
+    return query
+
+
+def limit_size(tree: Expr) -> None:
+    """Refuse what would be slow to analyse or to bind, or could fill the memory on some row."""
+    work = 0
+    pending = [(tree, 1, 1, 1.0)]
+    while pending:
+        node, depth, copies, growth = pending.pop()
+        work += depth * copies
+        growth *= _growth(node)
+        if depth > MAX_DEPTH:
+            raise refusal(f"expressions may be nested at most {MAX_DEPTH} deep", node)
+        if work > MAX_WORK:
+            raise refusal("the query is too large", hint="Split it into several.")
+        if growth > MAX_GROWTH:
+            raise refusal(f"this could make a text over {MAX_GROWTH} times as long", node)
+        for child in node.iter_expressions():
+            pending.append((child, depth + 1, copies * _repeats(node, child), growth))
+
+
+def _allow_node(node: Expr) -> None:
+    if type(node) not in _ALLOWED:
+        raise _unsupported(node)
+    for key, value in node.args.items():
+        if value and key not in _ALLOWED[type(node)].split():
+            part = value[0] if isinstance(value, list) else value
+            known = isinstance(part, tuple(_KNOWN_LIMITS)) or isinstance(node, exp.Select)
+            raise _unsupported(part if known and isinstance(part, Expr) else node)
+    match node:
+        case exp.Table() if not isinstance(node.this, exp.Identifier):
+            raise refusal("only the policy's tables can be read", node, "Name one after FROM.")
+        case exp.Select() if node.parent:
+            raise refusal("subqueries are not supported", node, _ONE_TABLE)
+        case exp.Anonymous():
+            _allow_call(node)
+        case exp.DataType() if not _CAST_TYPES.fullmatch(getattr(node.this, "name", "")):
+            raise refusal("a cast to this type is not supported", node.parent)
+        case exp.Var() if not _is_known_word(node):
+            raise _unsupported(node.parent or node)
+        case exp.Star() if not _is_whole_item(node):
+            raise refusal("* can stand only by itself, or in COUNT(*)", node.parent)
+        case exp.Filter() if called(node.this) not in functions.AGGREGATES:
+            raise refusal("FILTER belongs after an aggregate", node)
+        case exp.Distinct() if len(node.expressions) > 1:
+            raise refusal("DISTINCT takes one value here", node)
+        case exp.Is() if not isinstance(node.expression, exp.Null | exp.Boolean):
+            raise _unsupported(node)
+
+
+def _allow_call(node: exp.Anonymous) -> None:
+    name, known = called(node), functions.SCALARS | functions.AGGREGATES
+    if name not in known:
+        hint = did_you_mean(name, known, cutoff=0.8)
+        hint = hint or "The everyday numeric, text, date and conditional functions are."
+        raise refusal(f"the function `{name}` is not supported", node, hint)
+    for position in functions.LITERAL_ARGUMENTS.get(name, ()):
+        for argument in node.expressions[position : position + 1]:
+            if not isinstance(argument, exp.Literal):
+                reason = f"argument {position + 1} of `{name}` must be written out"
+                raise refusal(reason, argument, "Give a number, text in quotes or a ? parameter.")
+    if name == "try":  # each step inside is guarded on its own, which these would then notice
+        for inner in node.walk():
+            notices = isinstance(inner, exp.Case | exp.Predicate | exp.Connector)
+            if notices or called(inner) in functions.SKIP_NULLS:
+                hint = "Leave it out: on private rows a step that fails gives NULL anyway."
+                raise refusal(
+                    "TRY is supported around arithmetic, casts and plain calls", node, hint
+                )
+
+
+def _is_known_word(word: exp.Var) -> bool:
+    if isinstance(word.parent, exp.Interval):
+        return word.name.lower() in functions.INTERVAL_UNITS
+    return isinstance(word.parent, exp.Ordered | exp.Limit) and word.name.upper() == "ALL"
+
+
+def _is_whole_item(star: exp.Star) -> bool:
+    item = star.parent if isinstance(star.parent, exp.Column) else star
+    counted = (
+        item is star and not star.args.get("except_") and called(star.parent or star) == "count"
+    )
+    return counted or isinstance(item.parent, exp.Select)
+
+
+def _unsupported(node: Expr) -> RefusedError:
+    for kind, (reason, hint) in _KNOWN_LIMITS.items():
+        if isinstance(node, kind):
+            return refusal(reason, node, hint)
+    try:
+        text = f"`{to_sql(node).strip()[:60]}`"
+    except Exception:  # whatever sqlglot parsed, it need not be able to print
+        text = "this syntax"
+    return refusal(f"{text} is not supported", node, _ONE_TABLE)
+
+
+def _growth(node: Expr) -> float:
+    match called(node), [argument.name for argument in node.expressions if called(node)]:
+        case "replace", [_, old, new]:
+            return max(1, len(new) / max(1, len(old)))
+        case "regexp_replace", [_, _, new, *options]:
+            return 1 + (len(new) if "g" in "".join(options) else new.count("\\"))
+        case "lpad" | "rpad", [_, width, *_] if not re.fullmatch(r"\d{1,3}", width):
+            raise refusal("padding is to a width from 0 to 999", node)
+    return 1
+
+
+def _repeats(node: Expr, child: Expr) -> int:
+    if child.arg_key == "this" and isinstance(node, exp.Case):
+        return len(node.args["ifs"])
+    if child.arg_key == "this" and isinstance(node, exp.Between):
+        return 2
+    return functions.REPEATS.get(called(node), 1)

@@ -1,0 +1,52 @@
+"""Ask DuckDB what a query's names and types are, rather than imitate its rules."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from dpsql.sql.data import Data
+from dpsql.sql.trees import Expr, cast, named, select, substitute
+
+Types = Mapping[Expr, str]
+
+_NOT_VALUES = (exp.Identifier, exp.DataType, exp.DataTypeParam, exp.Var, exp.If, exp.Literal)
+
+
+class Binder(Protocol):
+    """A DuckDB that holds no private row. What it rejects is raised as a RefusedError."""
+
+    def names(self, text: str, parameters: Sequence[object]) -> list[str]:
+        """The column names of one SELECT on the policy's tables."""
+
+    def types(self, query: Expr) -> list[str]:
+        """The types of a query's columns."""
+
+    def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        """The rows of a query on the given tables."""
+
+
+def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, str]:
+    """The type of every part of these scalar expressions, but for literals, which adapt."""
+    types = dict(columns)
+    unknown: dict[Expr, None] = {}
+    for node in (node for tree in trees for node in tree.walk()):
+        if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
+            types[node] = "BOOLEAN"
+        elif not isinstance(node, _NOT_VALUES) and node not in types:
+            unknown[node] = None
+    return types | dict(zip(unknown, types_of(list(unknown), columns, binder), strict=True))
+
+
+def types_of(trees: Sequence[Expr], columns: Types, binder: Binder) -> list[str]:
+    if not trees:
+        return []
+    used = dict.fromkeys(column for tree in trees for column in tree.find_all(exp.Column))
+    names = {column: f"column_{number}" for number, column in enumerate(used)}
+
+    def stand_in(node: Expr) -> Expr | None:
+        return exp.column(names[node]) if isinstance(node, exp.Column) else None
+
+    row = [named(cast(exp.Null(), columns[column]), name) for column, name in names.items()]
+    source = select(row).subquery() if row else None
+    return binder.types(select((substitute(tree, stand_in) for tree in trees), source))

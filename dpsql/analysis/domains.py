@@ -1,0 +1,206 @@
+"""List a query's groups from public knowledge, where that can be done.
+
+    age declared 0 to 100, WHERE age >= 70:   age // 10   →   7, 8, 9, 10
+
+A key is written as a function of atoms: parts whose values can be listed. DuckDB then evaluates
+it on every combination of those values that passes the filters.
+"""
+
+import datetime as dt
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from dpsql.analysis.binder import infer
+from dpsql.analysis.facts import Facts
+from dpsql.analysis.guard import guard, guard_condition
+from dpsql.analysis.listing import listed_values, may_be_null
+from dpsql.analysis.ranges import date_part, is_whole, value_range
+from dpsql.sql.data import Cell, Data, DataColumn
+from dpsql.sql.keys import as_text, one_spelling
+from dpsql.sql.trees import Expr, called, case_results, combine, is_constant, select, with_children
+from dpsql.sql.types import Kind
+
+MAX_RANGE = 10_000  # values of one integer or date range
+MAX_GROUPS = 100_000
+_MAX_COMBINATIONS = 1_000_000
+_WHOLE_DAYS = {"day", "week", "month", "quarter", "year", "decade", "century"}
+_WHOLE_DAYS |= {"dayofmonth", "dayofweek", "weekday", "dow", "isodow", "dayofyear", "doy"}
+_OF_THE_DAY = {"date", "dayname", "monthname", "last_day", "isoyear", "yearweek", "weekofyear"}
+
+Key = tuple[str | None, ...]  # one text for each key of a group
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The combinations that the keys at some positions can take."""
+
+    positions: tuple[int, ...]
+    keys: frozenset[Key]
+
+
+@dataclass(frozen=True)
+class _Atom:
+    column: exp.Column
+    type: str
+    values: list[Cell]
+    nullable: bool
+
+
+def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
+    """Domains for as many keys as have one. Keys that share an atom share a domain."""
+    atoms = _Atoms(facts)
+    written = {i: tree for i, key in enumerate(keys) if (tree := atoms.express(key, add=True))}
+    filters = [tree for c in facts.conditions if (tree := atoms.express(c, add=False))]
+    families: list[list[int]] = []
+    for position, tree in written.items():
+        kin = [f for f in families if any(atoms.shared(tree, written[other]) for other in f)]
+        families = [f for f in families if f not in kin]
+        families.append(sorted([position, *(other for family in kin for other in family)]))
+    found = (
+        (family, _evaluate([(written[i], keys[i]) for i in family], filters, atoms, facts))
+        for family in families
+    )
+    return [Domain(tuple(family), values) for family, values in found if values is not None]
+
+
+class _Atoms:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._found: dict[tuple[Expr, bool], _Atom] = {}  # by expression, and whether by day
+
+    def used(self, *trees: Expr) -> list[_Atom]:
+        columns = {column for tree in trees for column in tree.find_all(exp.Column)}
+        return [atom for atom in self._found.values() if atom.column in columns]
+
+    def shared(self, first: Expr, second: Expr) -> bool:
+        return any(atom in self.used(second) for atom in self.used(first))
+
+    def express(self, node: Expr, *, add: bool) -> Expr | None:
+        """The expression in terms of atoms, to which it may add, or None."""
+        if is_constant(node):
+            return node.copy()
+        if known := self._found.get((node, False)):
+            return known.column.copy()
+        if add and (atom := self._listed(node)):
+            return atom
+        if not isinstance(node, exp.Column) and (tree := self._from_parts(node, add)):
+            return tree
+        return self._ranged(node, by_day=False) if add else None
+
+    def _from_parts(self, node: Expr, add: bool) -> Expr | None:
+        failed = False
+
+        def part(child: Expr) -> Expr:
+            nonlocal failed
+            if isinstance(child, exp.If):
+                return with_children(child, part)
+            tree = None if failed else self.express(child, add=add)
+            if not tree and self._facts.kind(child) is Kind.TIMESTAMP and _ignores_time(node):
+                known = self._found.get((child, True))
+                tree = known.column.copy() if known else add and self._ranged(child, by_day=True)
+            failed = failed or not tree
+            return tree or exp.Null()
+
+        tree = with_children(node, part)
+        return None if failed or _combinations(self.used(tree)) > _MAX_COMBINATIONS else tree
+
+    def _listed(self, node: Expr) -> Expr | None:
+        """An atom that the policy or the query spells out, whatever it is computed from."""
+        facts = self._facts
+        declared = facts.declared.get(node)
+        if declared and declared.values:
+            return self._add(node, [str(value) for value in declared.values], declared.nullable)
+        if declared and None not in (declared.min, declared.max) and (atom := self._ranged(node)):
+            return atom
+        if facts.kind(node) is Kind.BOOLEAN and (declared or not node.parent):
+            return self._ranged(node)
+        constants = listed_values(node, facts)
+        if isinstance(node, exp.Case) and all(map(is_constant, case_results(node))):
+            constants = case_results(node)
+        if constants is None:
+            return None
+        texts = (as_text(guard(value, facts.types), facts.types[node]) for value in constants)
+        ((values,),) = facts.binder.rows(select([exp.Array(expressions=list(texts))]))
+        return self._add(node, [value for value in values if value is not None], None in values)
+
+    def _ranged(self, node: Expr, *, by_day: bool = False) -> Expr | None:
+        facts = self._facts
+        dated = by_day or facts.kind(node) is Kind.DATE
+        span = value_range(node, facts)
+        if not (dated or is_whole(node, facts)) or span.magnitude > (700_000 if dated else 2**53):
+            return None
+        numbers = range(math.floor(span.low), math.floor(span.high) + 1)
+        if len(numbers) > MAX_RANGE:
+            return None
+        values = [str(dt.date(1970, 1, 1) + dt.timedelta(n) if dated else n) for n in numbers]
+        return self._add(node, values, may_be_null(node, facts), by_day)
+
+    def _add(
+        self, node: Expr, values: Iterable[Cell], nullable: bool, by_day: bool = False
+    ) -> Expr:
+        column = exp.column(f"atom_{len(self._found)}")
+        atom = _Atom(column, self._facts.types[node], list(values), nullable)
+        return self._found.setdefault((node, by_day), atom).column.copy()
+
+
+def _evaluate(
+    keys: list[tuple[Expr, Expr]], filters: list[Expr], atoms: _Atoms, facts: Facts
+) -> frozenset[Key] | None:
+    """`keys` has each key in terms of atoms, and as the query has it."""
+    trees = [tree for tree, _ in keys]
+    used = atoms.used(*trees)
+    if _combinations(used) > _MAX_COMBINATIONS:
+        return None
+    filters = [tree for tree in filters if all(atom in used for atom in atoms.used(tree))]
+    types = infer([*trees, *filters], {atom.column: atom.type for atom in used}, facts.binder)
+    values = [one_spelling(guard(tree, types), facts.types[key]) for tree, key in keys]
+    conditions = [guard_condition(tree, types) for tree in filters]
+
+    # A key such as COALESCE(plan, 'none') gets its group even if `plan` is not `nullable`.
+    asks = any(_asks_for_null(node) for tree in trees for node in tree.walk())
+    if asks and (unexpected := [atom.column for atom in used if not atom.nullable]):
+        both = combine(exp.And, [_any_null(unexpected), _any_null(values)])
+        conditions.append(exp.Not(this=both))
+    tables = [
+        Data(name, [DataColumn(name, atom.type, atom.values + [None] * (asks or atom.nullable))])
+        for atom in used
+        for name in [atom.column.name]
+    ]
+    texts = (as_text(value, facts.types[key]) for value, (_, key) in zip(values, keys, strict=True))
+    query = select(texts, tables[0].name).distinct().limit(MAX_GROUPS + 1)
+    query.set("joins", [exp.Join(this=exp.table_(table.name)) for table in tables[1:]])
+    if conditions:
+        query.set("where", exp.Where(this=combine(exp.And, conditions)))
+    rows = facts.binder.rows(query, *tables)
+    return frozenset(rows) if len(rows) <= MAX_GROUPS else None
+
+
+def _combinations(atoms: list[_Atom]) -> int:
+    return math.prod(len(atom.values) + 1 for atom in atoms)
+
+
+def _any_null(values: Iterable[Expr]) -> Expr:
+    return combine(exp.Or, (exp.Is(this=value.copy(), expression=exp.Null()) for value in values))
+
+
+def _asks_for_null(node: Expr) -> bool:
+    tests = (exp.Case, exp.Is, exp.NullSafeEQ, exp.NullSafeNEQ)
+    return isinstance(node, tests) or called(node) in ("coalesce", "ifnull")
+
+
+def _ignores_time(node: Expr) -> bool:
+    """Whether this function of a timestamp is the same all day."""
+    if isinstance(node, exp.Cast):
+        return node.to.is_type("date")
+    if part := date_part(node):
+        return part[0] in _WHOLE_DAYS | _OF_THE_DAY
+    match called(node), node.expressions:
+        case "date_trunc" | "datetrunc", [unit, _]:
+            return unit.name.lower() in _WHOLE_DAYS
+        case "strftime", [_, pattern]:
+            return "%" not in re.sub(r"%-?[YymdbBaAjUWVGuw]", "", pattern.name)
+    return called(node) in _OF_THE_DAY | _WHOLE_DAYS

@@ -1,0 +1,75 @@
+"""The functions that a query may call, by DuckDB's names for them.
+
+A scalar function belongs here if its result depends on its arguments alone, every failure that
+a value can cause in it is one that TRY catches, and no argument can blow up its cost.
+"""
+
+from dpsql.privacy.estimators import Statistic
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NUMERIC = _words("""
+    abs sign floor ceil ceiling round trunc sqrt cbrt pow power exp ln log log2 log10 mod pi
+    sin cos tan asin acos atan atan2 radians degrees isnan isinf isfinite
+""")
+TEXT = _words("""
+    lower upper lcase ucase length len char_length character_length strlen concat concat_ws
+    substring substr left right trim ltrim rtrim lpad rpad replace translate reverse strip_accents
+    contains starts_with ends_with prefix suffix strpos instr split_part ascii md5
+    regexp_matches regexp_full_match regexp_extract regexp_replace
+    like_escape ilike_escape not_like_escape not_ilike_escape
+""")
+DATE_PARTS = _words("""
+    century decade year isoyear quarter month week weekofyear yearweek day dayofmonth dayofweek
+    weekday isodow dayofyear hour minute second epoch
+""")
+DATES = DATE_PARTS | _words("""
+    date dayname monthname last_day date_trunc datetrunc date_part datepart date_diff datediff
+    date_sub datesub date_add age time_bucket make_date make_timestamp to_timestamp epoch_ms
+    strftime strptime try_strptime timezone today now
+    to_years to_months to_weeks to_days to_hours to_minutes to_seconds
+""")
+CONDITIONAL = _words("coalesce ifnull nullif least greatest try")
+SCALARS = NUMERIC | TEXT | DATES | CONDITIONAL
+
+# These can give a value for a NULL argument.
+SKIP_NULLS = _words("coalesce ifnull nullif least greatest concat concat_ws")
+
+# Arguments, by position, that choose what a function does or how much it writes.
+LITERAL_ARGUMENTS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(_words("date_trunc datetrunc date_part datepart timezone"), (0,)),
+    **dict.fromkeys(_words("date_diff datediff date_sub datesub concat_ws"), (0,)),
+    **dict.fromkeys(_words("strftime strptime try_strptime"), (1,)),
+    **dict.fromkeys(_words("lpad rpad replace translate"), (1, 2)),
+    **{name: (1, 2, 3) for name in TEXT if name.startswith("regexp_")},
+    **{name: (2,) for name in TEXT if name.endswith("_escape")},
+}
+
+# DuckDB expands these into expressions that repeat an argument, up to this many times.
+REPEATS = {"nullif": 2, "split_part": 3}
+
+INTERVAL_UNITS = frozenset(
+    unit + plural
+    for unit in _words("year quarter month week day hour minute second millisecond microsecond")
+    | {"decade", "century", "centurie", "millennium"}
+    for plural in ("", "s")
+)
+
+STATISTICS = {
+    **dict.fromkeys(("count", "count_star", "count_if", "countif"), Statistic.COUNT),
+    **dict.fromkeys(("avg", "mean"), Statistic.MEAN),
+    **dict.fromkeys(("variance", "var_samp"), Statistic.VAR_SAMP),
+    **dict.fromkeys(("stddev", "stddev_samp"), Statistic.STDDEV_SAMP),
+    "sum": Statistic.SUM,
+    "var_pop": Statistic.VAR_POP,
+    "stddev_pop": Statistic.STDDEV_POP,
+}
+
+# Those that are not statistics are for public tables only.
+AGGREGATES = STATISTICS.keys() | _words("""
+    min max median mode quantile quantile_cont quantile_disc arg_min arg_max min_by max_by
+    any_value bool_and bool_or string_agg list array_agg corr covar_pop covar_samp
+""")

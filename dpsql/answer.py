@@ -1,0 +1,19 @@
+"""All that an analyst sees of one statement."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dpsql.privacy.accounting import Cost
+from dpsql.sql.data import Field
+
+Row = tuple[Any, ...]
+Interval = tuple[Any, Any]
+
+
+@dataclass(frozen=True)
+class Answer:
+    columns: list[Field]  # none for a statement that gives no rows, such as SET
+    rows: list[Row]
+    intervals: list[tuple[Interval | None, ...]]
+    cost: Cost
+    notes: list[str]

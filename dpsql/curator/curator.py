@@ -1,0 +1,89 @@
+"""analyse → plan → charge → measure → noise → release → answer"""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from numbers import Number
+
+from dpsql.analysis.analyse import analyse
+from dpsql.answer import Answer, Interval, Row
+from dpsql.curator import rounds
+from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.sandbox import Sandbox
+from dpsql.errors import OperationalError, RefusedError, point_into
+from dpsql.ledger import Ledger
+from dpsql.policy.load import load
+from dpsql.policy.schema import fit
+from dpsql.privacy.accounting import Cost
+from dpsql.rewrite.explain import explain
+from dpsql.rewrite.plan import Plan
+from dpsql.rewrite.planner import plan
+from dpsql.sql.data import Field
+
+
+class Curator:
+    """Stands between one policy's data and its analysts. Threads can share it."""
+
+    def __init__(self, policy_file: str | os.PathLike[str]) -> None:
+        self.policy = load(policy_file)
+        with ExitStack() as opened:
+            self._engine = DuckDBEngine(self.policy)
+            opened.callback(self._engine.close)
+            self.schema = fit(self.policy, self._engine.columns)
+            self._sandbox = Sandbox(self.schema)
+            opened.callback(self._sandbox.close)
+            self.ledger = Ledger(self.policy.ledger, self.policy.budget)
+            self.close = opened.pop_all().close
+
+    def plan(self, query: str, parameters: Sequence[object], offer: Cost) -> Plan:
+        """Reads no private row and is free."""
+        try:
+            return plan(analyse(query, parameters, self.schema, self._sandbox), offer)
+        except RefusedError as error:
+            point_into(error, query)
+            raise
+        except RecursionError:
+            raise RefusedError("the query is nested too deeply") from None
+
+    def explain(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
+        rows: list[Row] = [(line,) for line in explain(self.plan(query, parameters, offer))]
+        return Answer([Field("plan", "VARCHAR")], rows, [(None,)] * len(rows), Cost(0.0), [])
+
+    def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
+        """The charge is durable before any private row is read, and is never refunded."""
+        planned = self.plan(query, parameters, offer)
+        for name in planned.private_sources + planned.public_sources:
+            self._engine.check(name)
+        for name in planned.public_sources:
+            self._sandbox.copy_public(name, self._engine)
+        if not any(table.rounds for table in planned.tables):
+            return self._run(planned)
+        entry = self.ledger.charge(planned.cost, query, parameters)
+        answer = self._run(planned)
+        try:
+            self.ledger.keep(entry, answer)
+        except OperationalError:  # it is paid for, so it is still due
+            unkept = "This answer could not be written to the ledger, so history will not have it."
+            return replace(answer, notes=[*answer.notes, unkept])
+        return answer
+
+    def _run(self, planned: Plan) -> Answer:
+        noisy = [rounds.run(table, self._engine.measure) for table in planned.tables]
+        types, rows = self._sandbox.release(planned.release, *(data for data, _ in noisy))
+        width = len(planned.names)
+        return Answer(
+            [Field(*pair) for pair in zip(planned.names, types[:width], strict=True)],
+            [row[:width] for row in rows],
+            [_intervals(row, width, planned.with_intervals) for row in rows],
+            planned.cost,
+            [note for _, notes in noisy for note in notes],
+        )
+
+
+def _intervals(row: Row, width: int, positions: tuple[int, ...]) -> tuple[Interval | None, ...]:
+    found: dict[int, Interval] = {}
+    for position, *ends in zip(positions, row[width::2], row[width + 1 :: 2], strict=True):
+        if all(isinstance(end, Number) and end == end for end in ends):
+            found[position] = (min(ends), max(ends))
+    return tuple(found.get(position) for position in range(width))

@@ -1,0 +1,144 @@
+"""Run the rounds of a noisy table. This is the only place that holds exact results.
+
+Each goes straight from the engine into a mechanism of `dpsql.privacy`. What is kept between
+rounds, and all that leaves, has been through one.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dpsql.analysis.domains import Key
+from dpsql.curator import notes
+from dpsql.privacy import bounds, noise, selection
+from dpsql.privacy.estimators import estimate
+from dpsql.privacy.range import Range
+from dpsql.privacy.tally import Shape, Tally, grid
+from dpsql.rewrite.measure import GROUPS, with_grids
+from dpsql.rewrite.plan import (
+    LearnLimits,
+    LearnRanges,
+    Lesson,
+    Measure,
+    NoisyTable,
+    SelectGroups,
+    interval_ends,
+)
+from dpsql.sql.data import Data, DataColumn
+from dpsql.sql.trees import Expr
+
+Engine = Callable[..., list[tuple[Any, ...]]]
+
+# A sum whose limit is learned next is clipped there, so its range need only place the grid.
+_ROOM_FOR_SUMS = 64
+
+
+@dataclass
+class _Released:
+    """What the rounds so far have made public."""
+
+    groups: tuple[Key, ...]
+    tallies: dict[int, Tally]
+    terms: dict[int, list[list[int]]] = field(default_factory=dict)  # by tally, then by group
+    notes: list[str] = field(default_factory=list)
+
+
+def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
+    """The noisy table, and the notes that go with it."""
+    known = _Released(table.groups or (), dict(table.tallies))
+
+    def measure(sql: Expr) -> list[tuple[Any, ...]]:
+        ranged = {n: t for n, t in known.tallies.items() if t.shape.counts or t.values.finite}
+        groups = Data(GROUPS, _keys(table, known.groups))
+        return engine(with_grids(sql, ranged), groups)
+
+    for step in table.rounds:
+        match step:
+            case SelectGroups(sql, ballot):
+                chosen = selection.select({row[:-1]: row[-1] for row in measure(sql)}, ballot)
+                known.groups = tuple(sorted((k for k in chosen if _allowed(k, table)), key=repr))
+                known.notes.append(notes.selected(ballot))
+            case LearnRanges(sql, lessons):
+                for n, learned in _learn(measure(sql), lessons, known):
+                    known.tallies[n] = _with_range(known.tallies[n], learned.values)
+                    known.notes.append(notes.range_(known.tallies[n], learned.sure, lessons[n]))
+            case LearnLimits(sql, lessons):
+                for n, learned in _learn(measure(sql), lessons, known):
+                    known.tallies[n] = _with_limit(known.tallies[n], learned.values.high, known)
+                    known.notes.append(notes.limit(known.tallies[n], learned.sure, lessons[n]))
+            case Measure(sql):
+                known.terms = _add_noise(measure(sql), known)
+    if any(isinstance(step, LearnRanges | LearnLimits) for step in table.rounds):
+        known.notes.append(notes.CLIPPING)
+    return Data(table.name, [*_keys(table, known.groups), *_values(table, known)]), known.notes
+
+
+def _learn(
+    exact: list[tuple[Any, ...]], lessons: Mapping[int, Lesson], known: _Released
+) -> Iterator[tuple[int, bounds.Learned]]:
+    people: dict[int, dict[tuple[int, int], int]] = defaultdict(dict)
+    for n, low, high, count in exact:
+        if low is not None:
+            people[n][low, high] = count
+    for n, lesson in lessons.items():
+        # Raising a bound adds noise in every group, and pays only while more people are above it.
+        spare = len(known.groups) / known.tallies[n].epsilon
+        yield (
+            n,
+            bounds.learn(
+                people[n], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
+            ),
+        )
+
+
+def _add_noise(exact: list[tuple[Any, ...]], known: _Released) -> dict[int, list[list[int]]]:
+    """One draw for every term of every group, with or without rows."""
+    found = {row[0]: row[1:] for row in exact}
+    noisy, start = {}, 0
+    for n, tally in known.tallies.items():
+        width = tally.shape.terms
+        terms = [
+            found[group][start + term] if group in found else 0
+            for group in range(len(known.groups))
+            for term in range(width)
+        ]
+        terms = noise.laplace(terms, grid(tally).limit, tally.epsilon)
+        noisy[n] = [terms[i : i + width] for i in range(0, len(terms), width)]
+        start += width
+    return noisy
+
+
+def _allowed(key: Key, table: NoisyTable) -> bool:
+    return all(tuple(key[i] for i in d.positions) in d.keys for d in table.domains)
+
+
+def _with_range(tally: Tally, learned: Range) -> Tally:
+    room = _ROOM_FOR_SUMS if tally.shape is Shape.SUM and tally.rows is None else 1
+    low, high = learned.low * room, learned.high * room
+    found = Range(math.trunc(low), math.trunc(high)) if tally.whole else Range(low, high)
+    return replace(tally, values=found.within(tally.values))
+
+
+def _with_limit(tally: Tally, rows: float, known: _Released) -> Tally:
+    if tally.shape is Shape.PEOPLE:
+        rows = min(rows, max(1, len(known.groups)))
+    return replace(tally, rows=rows if tally.shape is Shape.SUM else math.floor(rows))
+
+
+def _keys(table: NoisyTable, groups: tuple[Key, ...]) -> list[DataColumn]:
+    keys = [
+        DataColumn(f.name, f.type, [key[i] for key in groups]) for i, f in enumerate(table.keys)
+    ]
+    return [DataColumn("id", "INTEGER", range(len(groups))), *keys]
+
+
+def _values(table: NoisyTable, known: _Released) -> Iterator[DataColumn]:
+    for output in table.outputs:
+        found = estimate(output.statistic, known.tallies[output.tally], known.terms[output.tally])
+        name, type_ = output.field.name, output.field.type
+        low, high = interval_ends(name)
+        yield DataColumn(name, type_, [each and each.value for each in found])
+        yield DataColumn(low, type_, [each and each.low for each in found])
+        yield DataColumn(high, type_, [each and each.high for each in found])

@@ -1,0 +1,95 @@
+"""The second DuckDB. It has no file access and never holds a private row.
+
+It has each table's visible columns, the rows of the public tables that have been asked about,
+and noisy tables for as long as one query needs them. So what runs here needs no proof, and its
+messages can be shown.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.errors import OperationalError, RefusedError
+from dpsql.policy.schema import Schema
+from dpsql.sql.data import SOURCES, Data
+from dpsql.sql.trees import Expr, cast, column, select, to_sql
+
+
+class Sandbox:
+    def __init__(self, schema: Schema) -> None:
+        self._database = connect(enable_external_access="false", temp_directory="")
+        self._columns = {entry.table.name: entry.visible.values() for entry in schema.values()}
+        self._versions: dict[str, object] = {}
+        self._copying = threading.Lock()
+        with session(self._database) as cursor:
+            # Empty twins to bind the analyst's own text to, which then has no row to run on.
+            cursor.execute("CREATE SCHEMA empty")
+            for name in self._columns:
+                self._create(cursor, exp.table_(name, "empty", quoted=True), None)
+
+    def names(self, text: str, parameters: Sequence[object]) -> list[str]:
+        with self._refusing() as cursor:
+            cursor.execute("SET schema = 'empty'")
+            kinds = [statement.type for statement in cursor.extract_statements(text)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise RefusedError("this is not one query")
+            return [row[0] for row in cursor.execute(f"DESCRIBE {text}", parameters).fetchall()]
+
+    def types(self, query: Expr) -> list[str]:
+        with self._refusing() as cursor:
+            return [str(type_) for type_ in cursor.sql(to_sql(query)).types]
+
+    def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        with self._refusing(*tables) as cursor:
+            return cursor.execute(to_sql(query)).fetchall()
+
+    def release(self, query: Expr, *tables: Data) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The types and rows of a query on noisy and public tables."""
+        try:
+            with session(self._database, *tables) as cursor:
+                rows = cursor.execute(to_sql(query)).fetchall()
+                return [str(described[1]) for described in cursor.description], rows
+        except (duckdb.Error, ValueError, OverflowError) as error:
+            raise OperationalError(f"The query failed: {first_line(error)}.") from None
+
+    def copy_public(self, name: str, engine: DuckDBEngine) -> None:
+        """Hold the visible columns of a public table, as they now are."""
+        items = [column(found.name) for found in self._columns[name]]
+        query = select(items, exp.table_(name, SOURCES, quoted=True))
+        try:
+            with self._copying, session(self._database) as cursor:
+                if self._versions.get(name) != (version := engine.version(name)):
+                    with engine.stream(query) as stream:
+                        cursor.register("incoming rows", cursor.from_arrow(stream))
+                        incoming = exp.table_("incoming rows", quoted=True)
+                        self._create(
+                            cursor, exp.table_(name, "main", "memory", quoted=True), incoming
+                        )
+                    self._versions[name] = version
+        except (duckdb.Error, OSError) as error:
+            raise OperationalError(f"`{name}` cannot be read: {first_line(error)}.") from None
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _create(self, cursor: Connection, table: exp.Table, rows: exp.Table | None) -> None:
+        items = (
+            exp.alias_(cast(column(c.name) if rows else exp.Null(), c.type), c.name, quoted=True)
+            for c in self._columns[table.name]
+        )
+        query = select(items, rows) if rows else select(items).limit(0)
+        cursor.execute(to_sql(exp.Create(this=table, kind="TABLE", replace=True, expression=query)))
+
+    @contextmanager
+    def _refusing(self, *tables: Data) -> Iterator[Connection]:
+        try:
+            with session(self._database, *tables) as cursor:
+                yield cursor
+        except duckdb.Error as error:
+            raise RefusedError(f"this is not valid SQL: {first_line(error)}") from None

@@ -1,0 +1,28 @@
+"""Keys have one spelling.
+
+Values that SQL counts as equal but prints differently, such as 0.0 and −0.0, or 'a' and 'A' under
+a collation, would let one person choose how a group's key is shown.
+"""
+
+from sqlglot import exp
+
+from dpsql.sql.trees import Expr, cast, template, try_cast
+from dpsql.sql.types import Kind, kind
+
+
+def can_be_key(type_: str) -> bool:
+    return kind(type_) not in (Kind.INTERVAL, Kind.BLOB, Kind.OTHER)
+
+
+def one_spelling(key: Expr, type_: str) -> Expr:
+    if kind(type_) is Kind.TEXT:
+        return exp.Collate(this=key.copy(), expression=exp.to_identifier("binary", quoted=True))
+    if kind(type_) is Kind.FLOAT:
+        plain = "CASE WHEN $key = 0 THEN 0 WHEN isnan($key) THEN $nan ELSE $key END"
+        return template(plain, key=key, nan=cast(exp.Literal.string("nan"), type_))
+    return key
+
+
+def as_text(key: Expr, type_: str) -> Expr:
+    """The text by which a key travels, and which casts back to the same value."""
+    return template("TRY(CAST($key AS VARCHAR))", key=try_cast(key, type_))
