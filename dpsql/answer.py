@@ -17,3 +17,4 @@ class Answer:
     intervals: list[tuple[Interval | None, ...]]
     cost: Cost
     notes: list[str]
+    is_plan: bool = False  # the lines of EXPLAIN

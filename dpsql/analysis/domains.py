@@ -100,8 +100,10 @@ class _Atoms:
                 return with_children(child, part)
             tree = None if failed else self.express(child, add=add)
             if not tree and self._facts.kind(child) is Kind.TIMESTAMP and _ignores_time(node):
-                known = self._found.get((child, True))
-                tree = known.column.copy() if known else add and self._ranged(child, by_day=True)
+                if known := self._found.get((child, True)):
+                    tree = known.column.copy()
+                elif add:
+                    tree = self._ranged(child, by_day=True)
             failed = failed or not tree
             return tree or exp.Null()
 

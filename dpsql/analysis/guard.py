@@ -58,7 +58,7 @@ def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
             if isinstance(part, exp.If):
                 return with_children(part, value)
             if is_constant(part):
-                return part.copy() if null else guard(part, types)
+                return guard(part, types) if part in types and not null else part.copy()
             return columns.setdefault(
                 (types[part], null), exp.column(f"value_{len(columns)}")
             ).copy()

@@ -10,7 +10,7 @@ its arguments in order.
 from collections.abc import Sequence
 
 from sqlglot import ParseError, TokenType, exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dpsql.analysis.functions import INTERVAL_UNITS
 from dpsql.analysis.statements import DUCKDB, MAX_CHARACTERS, is_text, tokenize

@@ -33,7 +33,7 @@ class Clauses:
     where: Expr | None
     keys: list[Expr] | None  # None if nothing is aggregated
     having: Expr | None
-    order: list[Expr]  # of exp.Ordered
+    order: list[exp.Ordered]
     limit: Expr | None
     offset: Expr | None
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from sqlglot import Dialect, TokenError, TokenType
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import RefusedError
 

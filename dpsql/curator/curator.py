@@ -48,7 +48,8 @@ class Curator:
 
     def explain(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         rows: list[Row] = [(line,) for line in explain(self.plan(query, parameters, offer))]
-        return Answer([Field("plan", "VARCHAR")], rows, [(None,)] * len(rows), Cost(0.0), [])
+        columns = [Field("plan", "VARCHAR")]
+        return Answer(columns, rows, [(None,)] * len(rows), Cost(0.0), [], is_plan=True)
 
     def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         """The charge is durable before any private row is read, and is never refunded."""

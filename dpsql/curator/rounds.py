@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dpsql.analysis.domains import Key
-from dpsql.curator import notes
+from dpsql.curator.notes import notes
 from dpsql.privacy import bounds, noise, selection
 from dpsql.privacy.estimators import estimate
 from dpsql.privacy.range import Range
@@ -42,7 +42,7 @@ class _Released:
     groups: tuple[Key, ...]
     tallies: dict[int, Tally]
     terms: dict[int, list[list[int]]] = field(default_factory=dict)  # by tally, then by group
-    notes: list[str] = field(default_factory=list)
+    unsure: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
 def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
@@ -59,25 +59,21 @@ def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
             case SelectGroups(sql, ballot):
                 chosen = selection.select({row[:-1]: row[-1] for row in measure(sql)}, ballot)
                 known.groups = tuple(sorted((k for k in chosen if _allowed(k, table)), key=repr))
-                known.notes.append(notes.selected(ballot))
             case LearnRanges(sql, lessons):
                 for n, learned in _learn(measure(sql), lessons, known):
-                    known.tallies[n] = _with_range(known.tallies[n], learned.values)
-                    known.notes.append(notes.range_(known.tallies[n], learned.sure, lessons[n]))
+                    known.tallies[n] = _with_range(known.tallies[n], learned)
             case LearnLimits(sql, lessons):
                 for n, learned in _learn(measure(sql), lessons, known):
-                    known.tallies[n] = _with_limit(known.tallies[n], learned.values.high, known)
-                    known.notes.append(notes.limit(known.tallies[n], learned.sure, lessons[n]))
+                    known.tallies[n] = _with_limit(known.tallies[n], learned.high, known)
             case Measure(sql):
                 known.terms = _add_noise(measure(sql), known)
-    if any(isinstance(step, LearnRanges | LearnLimits) for step in table.rounds):
-        known.notes.append(notes.CLIPPING)
-    return Data(table.name, [*_keys(table, known.groups), *_values(table, known)]), known.notes
+    noisy = Data(table.name, [*_keys(table, known.groups), *_values(table, known)])
+    return noisy, list(notes(table, known.tallies, known.unsure))
 
 
 def _learn(
     exact: list[tuple[Any, ...]], lessons: Mapping[int, Lesson], known: _Released
-) -> Iterator[tuple[int, bounds.Learned]]:
+) -> Iterator[tuple[int, Range]]:
     people: dict[int, dict[tuple[int, int], int]] = defaultdict(dict)
     for n, low, high, count in exact:
         if low is not None:
@@ -85,12 +81,12 @@ def _learn(
     for n, lesson in lessons.items():
         # Raising a bound adds noise in every group, and pays only while more people are above it.
         spare = len(known.groups) / known.tallies[n].epsilon
-        yield (
-            n,
-            bounds.learn(
-                people[n], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
-            ),
+        learned = bounds.learn(
+            people[n], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
         )
+        if not learned.sure:
+            known.unsure[n].append(lesson.declaration)
+        yield n, learned.values
 
 
 def _add_noise(exact: list[tuple[Any, ...]], known: _Released) -> dict[int, list[list[int]]]:
@@ -137,8 +133,6 @@ def _keys(table: NoisyTable, groups: tuple[Key, ...]) -> list[DataColumn]:
 def _values(table: NoisyTable, known: _Released) -> Iterator[DataColumn]:
     for output in table.outputs:
         found = estimate(output.statistic, known.tallies[output.tally], known.terms[output.tally])
-        name, type_ = output.field.name, output.field.type
-        low, high = interval_ends(name)
-        yield DataColumn(name, type_, [each and each.value for each in found])
-        yield DataColumn(low, type_, [each and each.low for each in found])
-        yield DataColumn(high, type_, [each and each.high for each in found])
+        names = (output.field.name, *interval_ends(output.field.name))
+        for name, part in zip(names, ("value", "low", "high"), strict=True):
+            yield DataColumn(name, output.field.type, [getattr(each, part, None) for each in found])

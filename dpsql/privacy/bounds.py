@@ -58,7 +58,7 @@ def learn(
     `spare` is how many people are better clipped than paid for with noise. The range is
     symmetric about zero unless `both_ends` are wanted.
     """
-    near_end = epsilon * _NEAR_END_SHARE if both_ends else 0
+    near_end = epsilon * _NEAR_END_SHARE if both_ends else Fraction(0)
     top, sure = _magnitude(people, search, epsilon - near_end, spare)
     low, high = _near_end(people, top, near_end) if near_end else (-top, top)
     return Learned(Range(edge(low), edge(high)), sure)
@@ -101,7 +101,7 @@ def _magnitude(
 
     # The prior falls as bound ** -slope: steeply if there are people enough to hold it back.
     evidence = heads * for_choice
-    slope = float(min(max(evidence / 16, 1), 4))
+    slope = min(max(float(evidence) / 16, 1), 4)
     nat = _PERSON / for_choice
     price = round(nat * Fraction(slope * math.log(2) / BINS_PER_OCTAVE))
     doubt = round(nat * Fraction(search.doubt / BINS_PER_OCTAVE))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import cache
 from typing import Any
 
 _INT64 = 2**63 - 1
@@ -15,8 +14,10 @@ def laplace(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[
 
     ε-DP if one person moves the values by at most `sensitivity` in total (L1).
     """
-    dp = _opendp()
-    mechanism = dp.m.make_laplace(_vectors(), dp.l1_distance(T="i64"), scale(sensitivity, epsilon))
+    from opendp.measurements import make_laplace
+    from opendp.metrics import l1_distance
+
+    mechanism = make_laplace(_vectors(), l1_distance(T="i64"), scale(sensitivity, epsilon))
     return list(mechanism(_fitted(values, sensitivity, epsilon)))
 
 
@@ -25,11 +26,12 @@ def noisy_max(scores: Sequence[int], sensitivity: int, epsilon: Fraction) -> int
 
     ε-DP if one person moves each score by at most `sensitivity`, and all the same way.
     """
-    dp = _opendp()
-    distance = dp.linf_distance(T="i64", monotonic=True)
-    mechanism = dp.m.make_noisy_max(
-        _vectors(), distance, dp.max_divergence(), scale(sensitivity, epsilon)
-    )
+    from opendp.measurements import make_noisy_max
+    from opendp.measures import max_divergence
+    from opendp.metrics import linf_distance
+
+    space = (_vectors(), linf_distance(T="i64", monotonic=True))
+    mechanism = make_noisy_max(*space, max_divergence(), scale(sensitivity, epsilon))
     return int(mechanism(_fitted(scores, sensitivity, epsilon)))
 
 
@@ -48,13 +50,8 @@ def _fitted(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[
 
 
 def _vectors() -> Any:
-    dp = _opendp()
-    return dp.vector_domain(dp.atom_domain(T="i64"))
+    from opendp.domains import atom_domain, vector_domain
+    from opendp.mod import enable_features
 
-
-@cache
-def _opendp() -> Any:
-    import opendp.prelude as dp
-
-    dp.enable_features("contrib")
-    return dp
+    enable_features("contrib")
+    return vector_domain(atom_domain(T="i64"))

@@ -46,11 +46,11 @@ def votes(aggregation: Aggregation, most: int) -> Expr:
     elif most == 1:  # the same choice as below, at less than half the cost
         first = call("min", call("struct_pack", _member("rank", rank), *keys))
         items = (named(call("struct_extract", first, literal(k.name)), k.name) for k in keys)
-        chosen = select(items, "input").group_by(_PERSON)
+        chosen = select(items, "input").group_by("person")
     else:
         order = exp.Order(expressions=[rank, *(key.copy() for key in keys)])
         place = exp.Window(this=call("row_number"), partition_by=[_PERSON.copy()], order=order)
-        chosen = select(keys, "input").group_by(_PERSON, *keys)
+        chosen = select(keys, "input").group_by("person", *keys)
         chosen = chosen.qualify(exp.LTE(this=place, expression=literal(most)))
     texts = [as_text(key, field.type) for key, field in zip(keys, fields, strict=True)]
     counted = _grouped(select([*texts, template("COUNT(*)")], "chosen"))
@@ -85,7 +85,7 @@ class Queries:
         return _with(
             _histograms({n: (f"min_{n}", f"max_{n}") for n in numbers}),
             input=_input(self.aggregation, {n: self._value(n) for n in numbers}),
-            people=people.group_by(_PERSON) if source.person else people,
+            people=people.group_by("person") if source.person else people,
         )
 
     def limits(self, numbers: Collection[int]) -> Expr:
@@ -94,7 +94,7 @@ class Queries:
             named(template("$total / $row", total=self._total(n), row=_name("row", n)), f"rows_{n}")
             for n in numbers
         )
-        people = select(totals, "terms").group_by(_PERSON)
+        people = select(totals, "terms").group_by("person")
         query = _histograms({n: (f"rows_{n}", f"rows_{n}") for n in numbers})
         return _with(query, **self._terms(numbers), people=people)
 
@@ -116,13 +116,13 @@ class Queries:
             return _with(query, **self._terms(self.tallies))
         over = (exp.GT(this=self._total(n), expression=_name("limit", n)) for n in scaled)
         totals = (named(self._total(n), f"total_{n}") for n in scaled)
-        heavy = select([_PERSON.copy(), *totals], "terms").group_by(_PERSON)
+        heavy = select([_PERSON.copy(), *totals], "terms").group_by("person")
         query = query.join("heavy", using=["person"], join_type="left")
         steps = self._terms(self.tallies) | {"heavy": heavy.having(combine(exp.Or, over))}
-        query = _with(query, **steps)
+        whole = _with(query, **steps)
         # Read once, so that the rows that are scaled are the very rows that were totalled.
-        next(cte for cte in query.ctes if cte.alias == "terms").set("materialized", True)
-        return query
+        next(cte for cte in whole.ctes if cte.alias == "terms").set("materialized", True)
+        return whole
 
     def _terms(self, numbers: Collection[int]) -> dict[str, exp.Select]:
         """The steps from private rows to `terms`: a person, a group and clipped integers."""
@@ -153,7 +153,7 @@ class Queries:
             "clipped": self._in_groups(
                 [*(c.copy() for c in whose), named(group, _GROUP.name), *clipped]
             ),
-            "terms": rows.group_by(_PERSON, _GROUP) if by_cell else rows,
+            "terms": rows.group_by("person", "group_id") if by_cell else rows,
         }
 
     def _needs_cells(self, n: int) -> bool:

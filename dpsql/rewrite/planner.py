@@ -70,14 +70,14 @@ def _noisy_table(aggregation: Aggregation, epsilon: Fraction, delta: Fraction) -
     shared: dict[tuple[Operand, bool], list[Aggregate]] = {}
     for each in aggregation.aggregates:
         shared.setdefault((each.operand, each.statistic is Statistic.PEOPLE), []).append(each)
-    tallies, operands, ranges, limits = {}, {}, {}, {}
+    tallies, operands, ranges, limits = {}, {}, dict[int, Lesson](), dict[int, Lesson]()
     for n, ((operand, _), users) in enumerate(shared.items(), 1):
         operands[n] = operand
         tallies[n], range_, limit = _tally(aggregation, users, epsilon / len(shared))
         ranges |= {n: range_} if range_ else {}
         limits |= {n: limit} if limit else {}
 
-    sql = measure.Queries(aggregation, operands, tallies, groups and len(groups))
+    sql = measure.Queries(aggregation, operands, tallies, None if groups is None else len(groups))
     rounds += [LearnRanges(sql.ranges(ranges), ranges)] if ranges else []
     rounds += [LearnLimits(sql.limits(limits), limits)] if limits else []
     rounds += [Measure(sql.totals())] if tallies else []

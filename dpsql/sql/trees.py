@@ -23,8 +23,9 @@ def to_sql(tree: Expr, *, pretty: bool = False) -> str:
     tree = tree.copy()
     for node in list(tree.walk()):
         if _needs_parentheses(node):
-            node.replace(wrapper := exp.Paren())
-            wrapper.set("this", node)
+            # A call with no name prints as parentheses do, but is not spread over three lines.
+            node.replace(wrapper := exp.Anonymous(this=""))
+            wrapper.set("expressions", [node])
     return tree.sql(
         "duckdb", copy=False, pretty=pretty, comments=False, unsupported_level=ErrorLevel.RAISE
     )
@@ -177,7 +178,7 @@ def _needs_parentheses(node: Expr) -> bool:
         return node.arg_key == "this" and not isinstance(node, exp.Literal)
     if not isinstance(node, _OPERATORS) or not isinstance(parent, _OPERATORS):
         return False
-    if isinstance(parent, exp.Escape | exp.Paren) or isinstance(node, exp.Paren):
+    if isinstance(parent, exp.Paren) or isinstance(node, exp.Paren):  # from sqlglot's builders
         return False
     if isinstance(parent, exp.Connector):
         return isinstance(node, exp.Connector) and type(node) is not type(parent)

@@ -1,0 +1,3 @@
+from dpsql.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,160 @@
+"""The dot commands. Each is registered with its help text, and none spends any budget."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from dpsql.answer import Answer
+from dpsql.cli.chart import chart
+from dpsql.cli.formats import FORMATS, plain
+from dpsql.cli.terminal import Terminal
+from dpsql.errors import ProgrammingError, did_you_mean
+from dpsql.policy.model import Declared, ForeignKey, Nobody, OneRowPerPerson, Table, Unit
+from dpsql.privacy.accounting import Cost
+from dpsql.sql.data import Field
+from dpsql.sql.types import fold
+
+Action = Callable[[Terminal, str], None]
+
+
+class Quit(Exception):
+    """The analyst has asked to leave."""
+
+
+@dataclass(frozen=True)
+class Command:
+    argument: str
+    about: str
+    action: Action
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def dispatch(terminal: Terminal, line: str) -> None:
+    name, *rest = line.strip().rstrip(";").split(maxsplit=1)
+    if not (command := COMMANDS.get({".exit": ".quit", ".q": ".quit"}.get(name, name))):
+        hint = did_you_mean(name, COMMANDS) or ".help lists the commands."
+        raise ProgrammingError(f"There is no command {name}. {hint}")
+    if rest and not command.argument:
+        raise ProgrammingError(f"{name} takes no argument.")
+    command.action(terminal, "".join(rest).strip())
+
+
+def _command(name: str, argument: str, about: str) -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        COMMANDS[name] = Command(argument, about, action)
+        return action
+
+    return register
+
+
+@_command(".tables", "", "List the tables, and whose their rows are")
+def tables(terminal: Terminal, _: str) -> None:
+    found = terminal.session.curator.policy.tables.values()
+    _show(terminal, ["table", "rows"], [(table.name, _whose(table)) for table in found])
+
+
+@_command(".schema", "[TABLE]", "Show columns, their types and what the policy declares")
+def schema(terminal: Terminal, name: str) -> None:
+    known = terminal.session.curator.schema
+    if name and (name := fold(name.strip('"'))) not in known:
+        raise ProgrammingError(f"There is no table `{name}`. {did_you_mean(name, known, cutoff=0)}")
+    rows = [
+        (entry.table.name, column.name, column.type, _declared(column.declared))
+        for entry in ([known[name]] if name else known.values())
+        for column in entry.visible.values()
+    ]
+    _show(terminal, ["table", "column", "type", "declared"], rows)
+
+
+@_command(".budget", "", "Show what is spent and what remains")
+def budget(terminal: Terminal, _: str) -> None:
+    amounts = vars(terminal.session.curator.ledger.budget())
+    rows = [(name, cost.epsilon, cost.delta) for name, cost in amounts.items()]
+    _show(terminal, ["budget", "epsilon", "delta"], rows)
+
+
+@_command(".history", "[NUMBER]", "List the paid queries, or show one's answer again for free")
+def history(terminal: Terminal, number: str) -> None:
+    ledger = terminal.session.curator.ledger
+    if number:
+        if not (answer := ledger.answer(int(number[:18])) if number.isdecimal() else None):
+            raise ProgrammingError(f"The ledger has no answer numbered {number}.")
+        terminal.last = answer
+        return terminal.show(answer)
+    rows = [
+        (
+            entry.id,
+            f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
+            entry.cost.epsilon,
+            entry.cost.delta,
+            entry.answered,
+            " ".join(entry.query.split()) + (f" -- {entry.parameters}" if entry.parameters else ""),
+        )
+        for entry in ledger.entries()
+    ]
+    _show(terminal, ["number", "time", "epsilon", "delta", "answered", "query"], rows)
+    if rows:
+        terminal.say("Give history a number to see that answer again, for free.")
+    return None
+
+
+@_command(".mode", f"[{'|'.join(FORMATS)}]", "Show or set the format of answers")
+def mode(terminal: Terminal, name: str) -> None:
+    if name and name not in FORMATS:
+        raise ProgrammingError(f"There is no format `{name}`. Choose from {', '.join(FORMATS)}.")
+    terminal.format = name or terminal.format
+    terminal.say(f"Answers are shown as {terminal.format}.")
+
+
+@_command(".chart", "[COLUMN]", "Draw the last answer as bars, with their error ranges")
+def draw(terminal: Terminal, column: str) -> None:
+    if terminal.last is None:
+        raise ProgrammingError("There is no answer to draw yet. Run a query first.")
+    for line in chart(terminal.last, column, terminal.out.width):
+        terminal.out.print(line, no_wrap=True)
+
+
+@_command(".help", "", "Show this list")
+def help_(terminal: Terminal, _: str) -> None:
+    rows = [(f"{name} {c.argument}".strip(), c.about) for name, c in COMMANDS.items()]
+    rows += [
+        ("SELECT ...;", "Ask a question. Enter runs it once it ends with a semicolon"),
+        ("EXPLAIN SELECT ...;", "Show a query's cost, noise and SQL, for free"),
+        ("SET epsilon = 0.2;", "Set what each query spends: less ε, more noise. Also delta"),
+    ]
+    _show(terminal, ["command", "what it does"], rows)
+
+
+@_command(".quit", "", "Leave; so does Ctrl-D")
+def quit_(terminal: Terminal, _: str) -> None:
+    raise Quit
+
+
+def _show(terminal: Terminal, names: Sequence[str], rows: Iterable[tuple[object, ...]]) -> None:
+    found, columns = list(rows), [Field(name, "VARCHAR") for name in names]
+    terminal.show(Answer(columns, found, [(None,) * len(names)] * len(found), Cost(0.0), []))
+
+
+def _whose(table: Table) -> str:
+    limit = f", at most {table.max_rows:,} a person" if table.max_rows else ""
+    match table.whose:
+        case Unit(column):
+            return (
+                f"private, by {'a hidden id' if table.declared(column).hidden else column}{limit}"
+            )
+        case ForeignKey(_, parent, _):
+            return f"private, through {parent}{limit}"
+        case OneRowPerPerson():
+            return "private, one a person"
+        case Nobody():
+            return "public"
+
+
+def _declared(declared: Declared) -> str:
+    parts = [plain(value) for value in declared.values or ()]
+    if len(parts) > 12:
+        parts = [*parts[:10], f"and {len(parts) - 10:,} more"]
+    ends = (("from", declared.min), ("to", declared.max))
+    parts += filter(None, [" ".join(f"{word} {end}" for word, end in ends if end is not None)])
+    return ", ".join([*parts, "NULL"] if parts and declared.nullable else parts)

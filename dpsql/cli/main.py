@@ -1,0 +1,125 @@
+"""The command line: its arguments and exit statuses."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from dpsql import errors
+from dpsql.cli.formats import FORMATS, printable
+from dpsql.privacy.accounting import valid_delta, valid_epsilon
+
+_ABOUT = """\
+Differentially private SQL. With no SQL it opens a shell, or reads statements from a pipe.
+
+exit status: 0 answered; 1 policy, data or engine error; 2 usage; 3 refused or not valid SQL;
+4 the budget cannot pay"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.command and (arguments.sql is not None or arguments.file):
+        parser.error(f"-c and -f cannot be used with `{arguments.command}`")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", errors.Warning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            _run(arguments)
+            sys.stdout.flush()
+    except errors.Error as error:
+        _say(str(error))
+        return {errors.RefusedError: 3, errors.BudgetError: 4}.get(type(error), 1)
+    except KeyboardInterrupt:
+        _say("Cancelled. A query that had begun to read stays charged.")
+        return 130
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):  # as in `dpsql ... | head`, which is no fault
+            _say(f"Error: {error}")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    # These bring in DuckDB, sqlglot and rich, which --help and a usage error do without.
+    from dpsql.cli import commands, script
+    from dpsql.cli.terminal import Terminal
+    from dpsql.session import Session
+
+    if arguments.command == "demo":
+        from dpsql.cli.demo import demo
+
+        return demo(arguments.policy)
+    session = Session(arguments.policy or "dpsql.toml", arguments.epsilon, arguments.delta)
+    terminal = Terminal(session, arguments.format)
+    with closing(session.curator):
+        if arguments.command == "budget":
+            commands.budget(terminal, "")
+        elif arguments.command == "history":
+            commands.history(terminal, arguments.number)
+        elif arguments.sql is not None:
+            script.run(terminal, io.StringIO(arguments.sql))
+        elif arguments.file or not sys.stdin.isatty():
+            script.run(terminal, script.as_text(arguments.file or sys.stdin.buffer))
+        else:
+            from dpsql.cli.shell import shell
+
+            shell(terminal)
+    return None
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dpsql", description=_ABOUT, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    _add_shared(parser, policy=None, format_="table")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("-c", dest="sql", metavar="SQL", help="run these statements")
+    source.add_argument("-f", dest="file", type=_opened, help="run the statements in this file")
+    for name, check in (("epsilon", valid_epsilon), ("delta", valid_delta)):
+        about = f"the {name} that each query may spend (default: the policy's)"
+        parser.add_argument(f"--{name}", type=_number(check), metavar=name[0].upper(), help=about)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, about in (
+        ("demo", "make a small shop with its policy, and query it"),
+        ("budget", "show what is spent and what remains"),
+        ("history", "list the paid queries, or show one's answer again for free"),
+    ):
+        command = commands.add_parser(name, help=about, description=about)
+        _add_shared(command, policy=argparse.SUPPRESS, format_=argparse.SUPPRESS)
+    commands.choices["history"].add_argument("number", nargs="?", default="", help="of a query")
+    return parser
+
+
+def _add_shared(parser: argparse.ArgumentParser, policy: str | None, format_: str) -> None:
+    about = "the policy file (default: dpsql.toml)"
+    parser.add_argument("-p", dest="policy", default=policy, metavar="POLICY", help=about)
+    parser.add_argument("--format", choices=FORMATS, default=format_, help="(default: table)")
+
+
+def _number(check: Callable[[object], float]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            return check(float(text))
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
+
+
+def _opened(path: str) -> io.BufferedReader:
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _say(message: str) -> None:
+    print(printable(message, lines=True), file=sys.stderr)

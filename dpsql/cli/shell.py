@@ -1,0 +1,83 @@
+"""The interactive shell."""
+
+import io
+import os
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.auto_suggest import AutoSuggestFromHistory
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.lexers import PygmentsLexer
+from pygments.lexers.sql import PostgresLexer
+
+from dpsql.analysis.statements import is_blank, split
+from dpsql.cli.commands import Quit
+from dpsql.cli.completion import SqlCompleter
+from dpsql.cli.script import feed
+from dpsql.cli.terminal import Terminal
+from dpsql.errors import Error, OperationalError
+
+
+def shell(terminal: Terminal) -> None:
+    keys = KeyBindings()
+    keys.add("enter")(_enter)
+    prompt: PromptSession[str] = PromptSession(
+        multiline=True,
+        key_bindings=keys,
+        lexer=PygmentsLexer(PostgresLexer),
+        completer=SqlCompleter(terminal.session.curator.schema),
+        history=_history(),
+        auto_suggest=AutoSuggestFromHistory(),
+        prompt_continuation=lambda width, *_: [("ansibrightblack", "...> ".rjust(width))],
+    )
+    terminal.say("dpsql: private answers in SQL. End a query with ; and type .help for more.")
+    while True:
+        short, toolbar = _budget(terminal)
+        try:
+            text = prompt.prompt([("ansicyan", f"dpsql ({short})> ")], bottom_toolbar=toolbar)
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        try:
+            feed(terminal, io.StringIO(text))
+        except Quit:
+            return
+        except Error as error:
+            terminal.say(str(error), "red")
+        except KeyboardInterrupt:
+            terminal.say("Cancelled. A query that had begun to read stays charged.", "yellow")
+
+
+def _enter(event: KeyPressEvent) -> None:
+    """Take a chosen completion, or run what is finished, or start another line."""
+    buffer = event.current_buffer
+    if buffer.complete_state and buffer.complete_state.current_completion:
+        buffer.complete_state = None
+    elif buffer.text.lstrip().startswith(".") or is_blank(split(buffer.text)[1]):
+        buffer.validate_and_handle()
+    else:
+        buffer.newline()
+
+
+def _budget(terminal: Terminal) -> tuple[str, str]:
+    """The remaining budget, for the prompt and for the toolbar."""
+    try:
+        budget = terminal.session.curator.ledger.budget()
+    except OperationalError:
+        return "no ledger", " The ledger cannot be read: .budget says why"
+    return (
+        f"ε {budget.remaining.epsilon:.6g} left",
+        f" Remaining: {budget.remaining} │ A query: {terminal.session.offer} │ .help",
+    )
+
+
+def _history() -> History:
+    try:
+        folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "dpsql"
+        folder.mkdir(parents=True, exist_ok=True)
+        os.close(os.open(folder / "history", os.O_CREAT | os.O_RDWR, 0o600))
+    except (OSError, RuntimeError):
+        return InMemoryHistory()
+    return FileHistory(folder / "history")
