@@ -12,7 +12,7 @@ import re
 import tempfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
 
@@ -63,6 +63,7 @@ class _Layout:
     skip: int  # lines above the first row
     header: str  # which may come again where files were joined
     names: tuple[str, ...]
+    sample: list[list[str]] = field(compare=False)  # the first rows
 
 
 def scan_csv(
@@ -85,7 +86,8 @@ def scan_csv(
             problem = f"{groups[first][0]} and {paths[0]} differ in columns"
             raise table.place.at("source").error(problem, "Give them the same ones, in any order.")
     texts = _union([_texts(rows[layout], layout, first.names) for layout in groups]).subquery()
-    values = readers(cursor, table, texts, first.names, pinned, first.dialect.delimiter)
+    sample = {n: [c for r in first.sample for c in r[i : i + 1]] for i, n in enumerate(first.names)}
+    values = readers(cursor, table, texts, sample, pinned, first.dialect.delimiter)
     return select([exp.alias_(v, name, quoted=True) for name, v in values.items()], texts)
 
 
@@ -102,7 +104,8 @@ def _layout(table: Table, path: str) -> _Layout | None:
     cells = [(n, dialect.cells(text.replace(_BREAK, "\n"))) for n, text in head.items()]
     skip, names = find_header(cells, csv, known, place, path)
     header = head.get(skip, "") if len(names) > 1 else ""
-    return _Layout(encoding, in_place, dialect, skip, header, names)
+    sample = [row for n, row in cells if n > skip and head[n] != header]
+    return _Layout(encoding, in_place, dialect, skip, header, names, sample)
 
 
 def _open(cursor: Connection, table: Table, layout: _Layout, paths: list[str]) -> exp.Select:

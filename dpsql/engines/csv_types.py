@@ -8,7 +8,7 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -55,7 +55,7 @@ _SURVEY = """
         SELECT place, CASE WHEN regexp_full_match(cell, '-?[1-9][0-9]{0,17}') AND NOT $compact_date
                            THEN '.|,|integer|id'
                            WHEN NOT regexp_full_match(cell, $missing) THEN $tags END AS tags
-        FROM (SELECT DISTINCT place, cell
+        FROM (SELECT DISTINCT place, trim(cell) AS cell
               FROM (SELECT unnest($places) AS place, unnest($cells) AS cell FROM (SELECT 1))))
     GROUP BY place, tags
 """
@@ -80,16 +80,19 @@ def readers(
     cursor: Connection,
     table: Table,
     texts: Expr,
-    names: Sequence[str],
+    sample: dict[str, list[str]],
     pinned: dict[str, str],
     delimiter: str,
 ) -> dict[str, Expr]:
-    """An expression for each name. `texts` has the cells as columns c0, c1 and so on."""
-    said = [pinned.get(fold(name)) or _implied(table.declared(name)) for name in names]
+    """An expression for each column. `texts` has all cells, as c0, c1...; `sample` has a few."""
+    said = [
+        pinned.get(fold(name)) or _implied(table.declared(name)) or _evident(cells)
+        for name, cells in sample.items()
+    ]
     found = _survey(cursor, table, texts, [i for i, t in enumerate(said) if t != "VARCHAR"])
     columns = [
         _Column(table, name, column(f"c{index}"), found.get(index, Tags()))
-        for index, name in enumerate(names)
+        for index, name in enumerate(sample)
     ]
     # Where a column alone does not show the decimal mark, the others may.
     marks = {m for c in columns for m, other in (".,", ",.") if c.all(m) and not c.all(other)}
@@ -108,6 +111,13 @@ def _implied(declared: Declared) -> str | None:
     names = {str: "VARCHAR", float: "DOUBLE", int: "BIGINT", bool: "BOOLEAN"}
     names |= {dt.datetime: "TIMESTAMP", dt.date: "DATE", dt.time: "TIME"}
     return next((name for type_, name in names.items() if type_ in types), None)
+
+
+def _evident(cells: list[str]) -> str | None:
+    """One word makes a column text, whatever else it holds, which saves reading it all."""
+    no_word = (r"(?s).*\d.*", _MISSING, _NUMBER["."], _PATTERNS["boolean"])
+    is_text = any(not any(re.fullmatch(p, cell) for p in no_word) for cell in set(cells))
+    return "VARCHAR" if is_text else None
 
 
 def _survey(cursor: Connection, table: Table, texts: Expr, places: list[int]) -> dict[int, Tags]:
@@ -155,13 +165,16 @@ def _guess(c: _Column, implied: str | None, marks: set[str], delimiter: str) -> 
 
 
 def _read(c: _Column, type_: str, marks: set[str], delimiter: str) -> Expr:
+    if type_ == "VARCHAR":
+        return c.text
+    c = replace(c, text=call("trim", c.text))  # inside quotes too
     if kind(type_) in NUMBERS:
         mark = _decimal_mark(c, marks, delimiter, is_number=True)
         _check_fit(c, type_, c.count(mark), "decimal")
         return _numeric(c.text, type_, mark)
     if kind(type_) in MOMENTS:
         return _moment(c, type_)
-    return c.text if type_ == "VARCHAR" else exp.Try(this=try_cast(c.text, type_))
+    return exp.Try(this=try_cast(c.text, type_))
 
 
 def _decimal_mark(c: _Column, marks: set[str], delimiter: str, *, is_number: bool) -> str:
@@ -240,7 +253,8 @@ def _strptime(text: Expr, layout: str) -> Expr:
 
 def _shape(layout: str) -> str:
     parts = re.findall("%?.", layout)
-    fields = (_FIELDS.get(p, r"\d\d?") if p[0] == "%" else f"\\x{{{ord(p):x}}}" for p in parts)
+    digits = r"\d\d" if re.search("%[Yymd]%[Yymd]", layout) else r"\d\d?"
+    fields = (_FIELDS.get(p, digits) if p[0] == "%" else f"\\x{{{ord(p):x}}}" for p in parts)
     return "".join(fields) + "( .*)?"
 
 

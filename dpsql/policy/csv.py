@@ -96,8 +96,9 @@ class Dialect:
 
     def unclosed(self, line: str) -> bool:
         """Whether the line ends inside a quoted cell."""
-        cells = f"(?>{self.cell})*?"
-        return self.quote in line and bool(re.fullmatch(cells + self.opened, line, re.DOTALL))
+        if self.quote not in line:
+            return False
+        return bool(re.fullmatch(f"(?s)(?>{self.cell})*?{self.opened}", line + self.delimiter))
 
 
 def guess_dialect(head: Sequence[Line], csv: CsvFormat, place: Place, file: str) -> Dialect:

@@ -64,6 +64,7 @@ SAVED = {
     "trailing delimiters in rows": CLEAN.replace("1\n", "1,\n"),
     "repeated header": CLEAN.replace("\n2", "\nid,name,paid,day\n2"),
     "decimal commas": SEMICOLONS.replace("1234.5", "1.234,5"),
+    "spaces inside quotes": CLEAN.replace("1234.5", '" 1234.5 "'),
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
     "day first": CLEAN.replace("2024-01-31", "31.01.2024").replace("2024-02-01", "01.02.2024"),
     "month first": CLEAN.replace("2024-01-31", "1/31/2024").replace("2024-02-01", "2/1/2024"),
@@ -105,6 +106,14 @@ def test_a_quoted_cell_may_span_lines(engine):
     opened = engine('id,"the\nnote"\r\n1,"a,\r\n\r\n""b"""\r\n2,"c\nd"\r\n3,e\r\n')
     assert list(opened.columns["t"]) == ["id", "the\nnote"]
     assert rows(opened) == [(1, 'a,\n\n"b"'), (2, "c\nd"), (3, "e")]
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [('"a,"""', 'a,"'), ('"C:\\"', "C:\\"), (r'"a \"b\", c"', 'a "b", c'), ('5" nail', '5" nail')],
+)
+def test_quotes_inside_a_cell(engine, written, value):
+    assert rows(engine(f"id,note\n1,{written}\n2,x\n")) == [(1, value), (2, "x")]
 
 
 def test_types_fit_the_whole_file(engine):
