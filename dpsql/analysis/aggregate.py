@@ -120,8 +120,8 @@ def _operand(statistic: Statistic, value: Expr, condition: Expr | None, facts: F
 
 
 def _key(key: Expr, name: str, source: Private, facts: Facts) -> Key:
-    if key == source.person:
-        hint = f"Group by something that people share, and count them: COUNT(DISTINCT {key.name})."
+    if key in source.identifiers:
+        hint = "Group by something that many people share."
         raise refusal("each row of this answer would describe one person", key, hint)
     if not can_be_key(type_ := facts.types[key]):
         hint = "Group by a number, text or date that is made from it."

@@ -1,13 +1,14 @@
 """Refuse every node, argument and function that is not on the list, and queries past the limits."""
 
 import re
+import string
 
 from sqlglot import exp
 
 from dpsql.analysis import functions
 from dpsql.analysis.refusal import refusal
 from dpsql.errors import RefusedError, did_you_mean
-from dpsql.sql.trees import Expr, called, to_sql
+from dpsql.sql.trees import Expr, called, is_constant, to_sql
 
 MAX_DEPTH = 64
 MAX_WORK = 200_000  # nodes, each counted once for every node above it
@@ -59,8 +60,9 @@ _ALLOWED: dict[type[Expr], str] = {
 }
 _CAST_TYPES = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)?INT(128)?|DECIMAL|FLOAT|DOUBLE|TEXT|VARCHAR|UUID|DATE|TIME"
-    r"|TIMESTAMP(NTZ|TZ|_S|_MS|_NS)?|INTERVAL"
+    r"|TIMESTAMP(NTZ|TZ|_S|_MS|_NS)?|INTERVAL|VARBINARY"
 )
+_ESCAPES = set(string.punctuation) - {"%", "_"}
 _ONE_TABLE = "A query reads one table of the policy, with WHERE, GROUP BY, HAVING and ORDER BY."
 _KNOWN_LIMITS: dict[type[Expr], tuple[str, str]] = {
     exp.Join: ("joins are not supported", _ONE_TABLE),
@@ -140,6 +142,7 @@ def _allow_call(node: exp.Anonymous) -> None:
             if not isinstance(argument, exp.Literal):
                 reason = f"argument {position + 1} of `{name}` must be written out"
                 raise refusal(reason, argument, "Give a number, text in quotes or a ? parameter.")
+    _allow_arguments(node, [argument.name for argument in node.expressions])
     if name == "try":  # each step inside is guarded on its own, which these would then notice
         for inner in node.walk():
             notices = isinstance(inner, exp.Case | exp.Predicate | exp.Connector)
@@ -148,6 +151,20 @@ def _allow_call(node: exp.Anonymous) -> None:
                 raise refusal(
                     "TRY is supported around arithmetic, casts and plain calls", node, hint
                 )
+
+
+def _allow_arguments(node: exp.Anonymous, texts: list[str]) -> None:
+    """Refuse the uses in which a value can cause a failure that TRY lets through."""
+    match called(node), texts:
+        case name, [_, pattern, escape] if name.endswith("_escape"):
+            unpaired = (len(pattern) - len(pattern.rstrip(escape))) % 2
+            if len(escape) != 1 or escape not in _ESCAPES or unpaired:
+                hint = "Use a mark such as ! or \\, and do not end the pattern with it."
+                raise refusal("this ESCAPE is not supported", node, hint)
+        case "strptime" | "try_strptime", [_, pattern] if "%Z" in pattern:
+            raise refusal("%Z is not supported", node, "Use %z, or cast the text to TIMESTAMPTZ.")
+        case "time_bucket", _ if not all(map(is_constant, node.expressions[::2])):
+            raise refusal("the width and origin of `time_bucket` must be written out", node)
 
 
 def _is_known_word(word: exp.Var) -> bool:

@@ -21,7 +21,15 @@ from dpsql.analysis.listing import listed_values, may_be_null
 from dpsql.analysis.ranges import date_part, is_whole, value_range
 from dpsql.sql.data import Cell, Data, DataColumn
 from dpsql.sql.keys import as_text, one_spelling
-from dpsql.sql.trees import Expr, called, case_results, combine, is_constant, select, with_children
+from dpsql.sql.trees import (
+    Expr,
+    called,
+    case_results,
+    combine,
+    is_constant,
+    select,
+    with_children,
+)
 from dpsql.sql.types import Kind
 
 MAX_RANGE = 10_000  # values of one integer or date range
@@ -30,6 +38,11 @@ _MAX_COMBINATIONS = 1_000_000
 _WHOLE_DAYS = {"day", "week", "month", "quarter", "year", "decade", "century"}
 _WHOLE_DAYS |= {"dayofmonth", "dayofweek", "weekday", "dow", "isodow", "dayofyear", "doy"}
 _OF_THE_DAY = {"date", "dayname", "monthname", "last_day", "isoyear", "yearweek", "weekofyear"}
+_NAMES = {
+    "dayname": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday",
+    "monthname": "January February March April May June July August September October "
+    "November December",
+}
 
 Key = tuple[str | None, ...]  # one text for each key of a group
 
@@ -89,7 +102,9 @@ class _Atoms:
             return atom
         if not isinstance(node, exp.Column) and (tree := self._from_parts(node, add)):
             return tree
-        return self._ranged(node, by_day=False) if add else None
+        if add and called(node) in _NAMES:
+            return self._add(node, _NAMES[called(node)].split(), nullable=True)
+        return self._ranged(node) if add else None
 
     def _from_parts(self, node: Expr, add: bool) -> Expr | None:
         failed = False

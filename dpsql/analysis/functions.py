@@ -45,7 +45,7 @@ LITERAL_ARGUMENTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(_words("strftime strptime try_strptime"), (1,)),
     **dict.fromkeys(_words("lpad rpad replace translate"), (1, 2)),
     **{name: (1, 2, 3) for name in TEXT if name.startswith("regexp_")},
-    **{name: (2,) for name in TEXT if name.endswith("_escape")},
+    **{name: (1, 2) for name in TEXT if name.endswith("_escape")},
 }
 
 # DuckDB expands these into expressions that repeat an argument, up to this many times.

@@ -12,15 +12,13 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from dpsql.analysis.binder import Binder, Types
+from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import (
     Expr,
     call,
     called,
     case_results,
-    cast,
     is_constant,
-    literal,
-    named,
     select,
     try_cast,
     with_children,
@@ -32,6 +30,7 @@ ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
 
 _SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
 _SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
+_SAMPLES |= {Kind.UUID: "00000000-0000-0000-0000-000000000001"}
 
 
 def guard(node: Expr, types: Types) -> Expr:
@@ -72,12 +71,11 @@ def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
             if not _may_be_skipped(node):
                 runs[made_up(node, null=True)] = None
     row = [
-        named(cast(exp.Null(), type_) if null else _sample(type_), column.name)
+        DataColumn(column.name, type_, [None if null else _SAMPLES.get(kind(type_), "1")])
         for (type_, null), column in columns.items()
     ]
-    if runs:  # IS NULL spares Python from converting the results
-        items = (exp.Is(this=run, expression=exp.Null()) for run in runs)
-        binder.rows(select(items, select(row).subquery() if row else None))
+    if runs:  # a hash needs the value, and spares Python from converting it
+        binder.rows(select((call("hash", run) for run in runs), "made_up"), Data("made_up", row))
 
 
 def _step(node: Expr, types: Types) -> Expr:
@@ -174,7 +172,3 @@ def _may_be_skipped(node: Expr) -> bool:
             return True
         node = parent
     return False
-
-
-def _sample(type_: str) -> Expr:
-    return try_cast(literal(_SAMPLES.get(kind(type_), "1")), type_)

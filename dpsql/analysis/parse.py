@@ -7,6 +7,7 @@ change an argument on the way back. So each call is kept as written: DuckDB's na
 its arguments in order.
 """
 
+import itertools
 from collections.abc import Sequence
 
 from sqlglot import ParseError, TokenType, exp
@@ -17,6 +18,8 @@ from dpsql.analysis.statements import DUCKDB, MAX_CHARACTERS, is_text, tokenize
 from dpsql.errors import RefusedError
 from dpsql.sql.trees import Expr, fill, literal, without_parentheses
 from dpsql.sql.types import fold
+
+MAX_PARENTHESES = 30
 
 _MASK = "\0"  # no query holds it, so sqlglot knows no function that starts with it
 _KNOWN = DUCKDB.parser_class.FUNCTIONS.keys() | DUCKDB.parser_class.FUNCTION_PARSERS.keys()
@@ -42,6 +45,9 @@ def parse(text: str, parameters: Sequence[object]) -> Expr:
         at = (tokens[0].start, tokens[0].end + 1) if tokens else None
         hint = "A statement is a SELECT, EXPLAIN SELECT, SET epsilon or SET delta."
         raise RefusedError("this is not a query", at=at, hint=hint)
+    steps = ({TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(t.token_type, 0) for t in tokens)
+    if max(itertools.accumulate(steps)) > MAX_PARENTHESES:
+        raise RefusedError(f"parentheses may be nested at most {MAX_PARENTHESES} deep")
     values = _literals(tokens, parameters)
     try:
         (tree,) = DUCKDB.parser().parse(_kept_as_written(tokens), text)

@@ -28,6 +28,7 @@ class Private:
     table: str
     rows: exp.Select  # with nothing selected yet; no part of it can fail
     person: Expr | None  # None where each row is a different person
+    identifiers: frozenset[Expr]  # columns of which each value belongs to one person
     max_rows: int | None
     columns: Mapping[Expr, Column]  # those that the analyst can name
     sources: tuple[str, ...]  # every table that is read

@@ -81,8 +81,8 @@ def resolve(query: exp.Select, scope: Scope) -> Clauses:
         keys=list(dict.fromkeys(keys)) if grouped else None,
         having=having and names.having(having.this, keys),
         order=ordering,
-        limit=_constant(query.args.get("limit")),
-        offset=_constant(query.args.get("offset")),
+        limit=_row_count(query.args.get("limit")),
+        offset=_row_count(query.args.get("offset")),
     )
     everything = [*clauses.after_grouping, *keys, *filter(None, [clauses.where])]
     limit_size(exp.Tuple(expressions=[part.copy() for part in everything]))
@@ -187,7 +187,9 @@ def _position(term: Expr, items: list[Expr]) -> Expr | None:
     return items[int(term.name) - 1]
 
 
-def _constant(clause: Expr | None) -> Expr | None:
-    if clause and (not is_constant(clause) or aggregates(clause)):
-        raise refusal("LIMIT and OFFSET take a number", clause)
+def _row_count(clause: Expr | None) -> Expr | None:
+    count = clause and (clause.args.get("count") or clause.args.get("expression"))
+    whole = isinstance(count, exp.Literal) and count.is_int and len(count.name) < 19
+    if count and not whole and not isinstance(count, exp.Var | exp.Null):
+        raise refusal("LIMIT and OFFSET take a whole number from 0 up", clause)
     return clause

@@ -1,5 +1,7 @@
 """A table of the policy as a relation, with the person of each row."""
 
+from collections.abc import Iterator
+
 from sqlglot import exp
 
 from dpsql.analysis.relations import Private, Public
@@ -37,11 +39,21 @@ def scan(entry: TableSchema, schema: Schema) -> Public | Private:
             rows.set("joins", [exp.Join(this=people, on=on)])
             person = column("person", alias.name)
             sources += parent.sources
-    return Private(name, rows, person, entry.table.max_rows, columns(entry), sources)
+    identifiers = frozenset(_reference(entry, each) for each in _identifiers(entry, schema))
+    return Private(name, rows, person, identifiers, entry.table.max_rows, columns(entry), sources)
 
 
 def columns(entry: TableSchema) -> dict[Expr, Column]:
     return {column(found.name, entry.table.name): found for found in entry.visible.values()}
+
+
+def _identifiers(entry: TableSchema, schema: Schema) -> Iterator[str]:
+    for other in schema.values():
+        match other.table.whose:
+            case Unit(name) | ForeignKey(via=name) if other is entry:
+                yield name
+            case ForeignKey(_, table, key) if schema[fold(table)] is entry:
+                yield key
 
 
 def _reference(entry: TableSchema, name: str) -> Expr:

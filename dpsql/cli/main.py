@@ -67,7 +67,8 @@ def _run(arguments: argparse.Namespace) -> None:
         elif arguments.sql is not None:
             script.run(terminal, io.StringIO(arguments.sql))
         elif arguments.file or not sys.stdin.isatty():
-            script.run(terminal, script.as_text(arguments.file or sys.stdin.buffer))
+            with script.as_text(arguments.file or sys.stdin.buffer) as text:
+                script.run(terminal, text)
         else:
             from dpsql.cli.shell import shell
 

@@ -54,8 +54,8 @@ class Curator:
     def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         """The charge is durable before any private row is read, and is never refunded."""
         planned = self.plan(query, parameters, offer)
-        for name in planned.private_sources + planned.public_sources:
-            self._engine.check(name)
+        for name in planned.private_sources:
+            self._engine.refresh(name)
         for name in planned.public_sources:
             self._sandbox.copy_public(name, self._engine)
         if not any(table.rounds for table in planned.tables):

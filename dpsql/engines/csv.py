@@ -67,7 +67,7 @@ class _Layout:
 
 
 def scan_csv(
-    cursor: Connection, table: Table, pattern: str, files: list[str], pinned: dict[str, str]
+    cursor: Connection, table: Table, files: list[str], pinned: dict[str, str]
 ) -> exp.Select:
     """The query that reads a table's files. `pinned` has declared types by folded column name."""
     groups: dict[_Layout, list[str]] = {}

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from dpsql.errors import OperationalError
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import literal, select, to_sql
+from dpsql.sql.types import fold
 
 
 class DuckDBEngine:
@@ -32,29 +34,28 @@ class DuckDBEngine:
         # whether a filter sees the NaNs of the others in the same row group.
         self._database.execute("SET GLOBAL parquet_can_have_nan = true")
         self._database.execute(f"CREATE SCHEMA {SOURCES}")
-        self._sources: dict[str, Source] = {}
-        self.columns: dict[str, dict[str, str]] = {}  # the type of each column of each table
+        self._policy = policy
+        self._opened: dict[str, tuple[Source, object]] = {}  # with the version of its files
+        self._reopening = threading.Lock()
         try:
             with session(self._database) as cursor:
                 _attach(cursor, policy)
-                for table in policy.tables.values():
-                    self._open(cursor, table, policy)
+                # The type of each column of each table.
+                self.columns = {t.name: self._open(cursor, t) for t in policy.tables.values()}
         except BaseException:
             self.close()
             raise
 
-    def check(self, name: str) -> None:
-        """Fail, without reading a row, if a table has gone or changed its columns."""
-        try:
-            with session(self._database) as cursor:
-                if _columns(cursor, name) == self.columns[name]:
-                    return
-        except duckdb.Error:
-            pass
-        raise OperationalError(
-            f"The source of `{name}` cannot be read, or its columns have changed since this "
-            "connection was opened. Nothing was charged."
-        )
+    def refresh(self, name: str) -> object:
+        """Open a table again if its files have changed, and return their version."""
+        with self._reopening, session(self._database) as cursor:
+            source, version = self._opened[name]
+            if source.version() == version:
+                return version
+            if self._open(cursor, self._policy.tables[fold(name)]) == self.columns[name]:
+                return self._opened[name][1]
+            self._opened[name] = (source, None)
+        raise OperationalError(f"The columns of `{name}` have changed. Open the policy again.")
 
     def measure(self, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         """Exact results, which only the curator may hold."""
@@ -68,10 +69,6 @@ class DuckDBEngine:
             "short. Its message is withheld, as it could quote a row. The query stays charged."
         )
 
-    def version(self, name: str) -> object:
-        """Something that changes when the table's rows do."""
-        return self._sources[name].version()
-
     @contextmanager
     def stream(self, query: exp.Expr) -> Iterator[object]:
         """The rows of a query on public tables, as an Arrow stream."""
@@ -82,13 +79,15 @@ class DuckDBEngine:
         self._database.close()
         self._remove_spill()
 
-    def _open(self, cursor: Connection, table: Table, policy: Policy) -> None:
+    def _open(self, cursor: Connection, table: Table) -> dict[str, str]:
         try:
-            source = self._sources[table.name] = open_source(cursor, table, policy)
-            view = exp.Create(this=_view(table.name), kind="VIEW", expression=source.query)
-            cursor.execute(to_sql(view))
-            self.columns[table.name] = _columns(cursor, table.name)
-            return
+            source = open_source(cursor, table, self._policy)
+            view = exp.table_(table.name, SOURCES, quoted=True)
+            create = exp.Create(this=view, kind="VIEW", replace=True, expression=source.query)
+            cursor.execute(to_sql(create))
+            found = cursor.sql(to_sql(select([exp.Star()], view)))
+            self._opened[table.name] = (source, source.version())
+            return dict(zip(found.columns, map(str, found.types), strict=True))
         except (duckdb.Error, OSError, UnicodeError):
             pass
         fix = "Check that it is whole, and is Parquet, CSV or a table of the database."
@@ -108,12 +107,3 @@ def _attach(cursor: Connection, policy: Policy) -> None:
     except duckdb.Error as error:
         fix = "Name a DuckDB file that no other program has open for writing."
         raise place.error(f"cannot be opened: {first_line(error)}", fix) from None
-
-
-def _view(name: str) -> exp.Table:
-    return exp.table_(name, SOURCES, quoted=True)
-
-
-def _columns(cursor: Connection, name: str) -> dict[str, str]:
-    found = cursor.sql(to_sql(select([exp.Star()], _view(name))))
-    return dict(zip(found.columns, map(str, found.types), strict=True))

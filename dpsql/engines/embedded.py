@@ -35,9 +35,9 @@ def session(database: Connection, *tables: Data) -> Iterator[Connection]:
             for table in tables:
                 _load(cursor, table)
             yield cursor
-        except RuntimeError as error:  # how DuckDB passes on Ctrl-C
-            if isinstance(error.__cause__, KeyboardInterrupt):
-                cursor.interrupt()
+        except (KeyboardInterrupt, RuntimeError) as error:
+            cursor.interrupt()  # or closing it would wait for the query
+            if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
                 raise KeyboardInterrupt from None
             raise
 

@@ -64,7 +64,7 @@ class Sandbox:
         query = select(items, exp.table_(name, SOURCES, quoted=True))
         try:
             with self._copying, session(self._database) as cursor:
-                if self._versions.get(name) != (version := engine.version(name)):
+                if self._versions.get(name) != (version := engine.refresh(name)):
                     with engine.stream(query) as stream:
                         cursor.register("incoming rows", cursor.from_arrow(stream))
                         incoming = exp.table_("incoming rows", quoted=True)

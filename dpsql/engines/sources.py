@@ -44,7 +44,7 @@ def open_source(cursor: Connection, table: Table, policy: Policy) -> Source:
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
     if not _is_parquet(files[0]):
-        return Source(scan_csv(cursor, table, pattern, files, types), pattern)
+        return Source(scan_csv(cursor, table, files, types), pattern)
     scan = template("SELECT * FROM read_parquet($files, union_by_name = true)", files=pattern)
     return Source(_typed(cursor, scan.args["from_"].this, types), pattern)
 

@@ -83,37 +83,37 @@ def literal(value: object) -> Expr:
         case Decimal() if value.is_finite():
             return exp.Literal.number(f"{value:f}")
         case float() | Decimal():
-            return cast(exp.Literal.string(repr(float(value))), "DOUBLE")
+            return _typed(repr(float(value)), exp.DType.DOUBLE)
         case str():
             return exp.Literal(this=value, is_string=True)
         case dt.datetime():
-            type_ = "TIMESTAMP WITH TIME ZONE" if value.tzinfo else "TIMESTAMP"
-            return cast(literal(value.isoformat(" ")), type_)
+            type_ = exp.DType.TIMESTAMPTZ if value.tzinfo else exp.DType.TIMESTAMPNTZ
+            return _typed(value.isoformat(" "), type_)
         case dt.date():
-            return cast(literal(value.isoformat()), "DATE")
-        case dt.time():
-            return cast(literal(value.isoformat()), "TIMETZ" if value.tzinfo else "TIME")
+            return _typed(value.isoformat(), exp.DType.DATE)
+        case dt.time() if not value.tzinfo:
+            return _typed(value.isoformat(), exp.DType.TIME)
         case dt.timedelta():
             span = f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
-            return cast(literal(span), "INTERVAL")
+            return _typed(span, exp.DType.INTERVAL)
         case uuid.UUID():
-            return cast(literal(str(value)), "UUID")
+            return _typed(str(value), exp.DType.UUID)
         case bytes():
-            return cast(literal("".join(f"\\x{byte:02X}" for byte in value)), "BLOB")
+            return _typed("".join(f"\\x{byte:02X}" for byte in value), exp.DType.VARBINARY)
     raise TypeError(type(value).__name__)
 
 
-def data_type(type_: str) -> exp.DataType:
+def _data_type(type_: str) -> exp.DataType:
     """A type as DuckDB printed it, to be printed back unchanged."""
     return exp.DataType(this=exp.DType.USERDEFINED, kind=type_)
 
 
 def cast(value: Expr, type_: str) -> Expr:
-    return exp.Cast(this=value.copy(), to=data_type(type_))
+    return exp.Cast(this=value.copy(), to=_data_type(type_))
 
 
 def try_cast(value: Expr, type_: str) -> Expr:
-    return exp.TryCast(this=value.copy(), to=data_type(type_))
+    return exp.TryCast(this=value.copy(), to=_data_type(type_))
 
 
 def call(name: str, *arguments: Expr) -> Expr:
@@ -165,6 +165,10 @@ def case_results(case: exp.Case) -> list[Expr]:
 
 def is_constant(tree: Expr) -> bool:
     return tree.find(exp.Column, exp.Star) is None
+
+
+def _typed(text: str, type_: exp.DType) -> Expr:
+    return exp.Cast(this=literal(text), to=exp.DataType(this=type_))
 
 
 @cache
