@@ -1,0 +1,113 @@
+-- describe single people
+SELECT age FROM members
+SELECT * FROM visits LIMIT 1
+SELECT 1 FROM members
+SELECT m.* FROM members m WHERE false
+-- would describe one person
+SELECT id, COUNT(*) FROM visits GROUP BY id
+SELECT DISTINCT id FROM visits
+SELECT COUNT(*) FROM visits GROUP BY room, visit_id
+SELECT SUM(pieces) FROM snacks GROUP BY visit_id
+-- there is no column
+SELECT COUNT(*) FROM members WHERE phone LIKE 'm1%'
+SELECT door_code FROM rooms
+SELECT * EXCLUDE (door_code) FROM rooms
+SELECT SUM(rowid) FROM members
+SELECT COUNT(members) FROM members
+SELECT COUNT(filename) FROM members
+SELECT COUNT(person) FROM members
+SELECT room FROM rooms ORDER BY rowid
+-- Did you mean `members`
+SELECT COUNT(*) FROM membrs
+-- Did you mean `credit`
+SELECT SUM(credti) FROM members
+-- the policy has no table
+SELECT * FROM 'members.parquet'
+SELECT * FROM sqlite_master
+SELECT * FROM noisy
+-- only the policy's tables
+SELECT * FROM read_parquet('members.parquet')
+SELECT * FROM duckdb_tables()
+SELECT * FROM range(10)
+-- is not supported
+SELECT COUNT(*) FROM source.members
+SELECT * FROM information_schema.tables
+SELECT COUNT(*) FROM members WHERE error('x')
+SELECT COUNT(*) FROM members WHERE "error"('x')
+SELECT COUNT(*) FROM members WHERE random() > 0.5
+SELECT SUM(length(repeat(town, age))) FROM members
+SELECT current_setting('threads')
+SELECT COUNT(*) FROM members WHERE town.lower() = 'oslo'
+SELECT COUNT(COLUMNS(*)) FROM members
+SELECT COUNT(#1) FROM members
+SELECT SUM(age ORDER BY age) FROM members
+SELECT COUNT(*) FROM members GROUP BY ROLLUP (tier)
+SELECT COUNT(*) FROM members GROUP BY town COLLATE nocase
+SELECT DISTINCT ON (tier) tier FROM members
+SELECT COUNT(*) FROM members m(a, b)
+SELECT COUNT(*) FROM members USING SAMPLE 10
+SELECT tier, COUNT(*) FROM members GROUP BY tier LIMIT 50%
+SELECT COUNT(town::INT[]) FROM members
+SELECT COUNT(*) FROM members WHERE age BETWEEN SYMMETRIC 9 AND 1
+SELECT * REPLACE (1 AS level) FROM rooms
+WITH m AS (FROM members) SELECT COUNT(*) FROM m
+-- are not supported
+SELECT COUNT(*) FROM members JOIN visits USING (id)
+SELECT COUNT(*) FROM members, rooms
+SELECT (SELECT age FROM members LIMIT 1)
+SELECT room FROM rooms WHERE EXISTS (FROM members)
+SELECT room FROM rooms WHERE places IN (SELECT age FROM members)
+SELECT COUNT(*) OVER () FROM members
+SELECT 1 UNION SELECT age FROM members
+SELECT COUNT(*) FROM members WHERE age > $1
+-- of private rows is not supported
+SELECT max(age) FROM members
+SELECT string_agg(town) FROM members
+SELECT tier FROM members GROUP BY tier ORDER BY any_value(age)
+SELECT SUM(DISTINCT id) FROM members
+SELECT COUNT(DISTINCT id + 1) FROM members
+-- this is not a query
+DELETE FROM members
+COPY members TO 'out.csv'
+ATTACH 'other.db'
+PRAGMA version
+DESCRIBE members
+SELEC 1
+EXPLAIN
+EXPLAIN ANALYZE SELECT COUNT(*) FROM members
+-- not valid SQL
+SELECT COUNT(* FROM members
+SELECT 'open
+SELECT town, COUNT(*) FROM members
+SELECT SUM(COUNT(*)) FROM members
+SELECT SUM(town) FROM members
+SELECT COUNT(*) FROM members WHERE COUNT(*) > 1
+SELECT COUNT(*) FROM members WHERE joined > '2024-13-01'
+SELECT COUNT(*) FROM members WHERE age = 'old'
+SELECT COUNT(*) FROM members WHERE regexp_matches(town, '(')
+SELECT COUNT(date_trunc('fortnight', joined)) FROM members
+SELECT COUNT(CASE WHEN id = 7 THEN date_part('dow', arrived - arrived) END) FROM visits
+-- must be written out
+SELECT COUNT(date_part(town, joined)) FROM members
+SELECT COUNT(lpad(town, age, 'x')) FROM members
+SELECT COUNT(replace(town, 'o', town)) FROM members
+SELECT COUNT(regexp_matches(town, town)) FROM members
+-- padding is to a width
+SELECT COUNT(lpad(town, 1000000000, 'x')) FROM members
+-- times as long
+SELECT COUNT(replace(replace(replace(town, 'o', 'ooooooooooo'), 'o', 'ooooooooooo'), 'o', 'ooooooooooo')) FROM members
+-- TRY is supported around
+SELECT SUM(TRY(coalesce(town::INT, 0))) FROM members
+-- cannot be grouped by
+SELECT arrived - TIMESTAMP '2025-01-01', COUNT(*) FROM visits GROUP BY 1
+-- only numbers can be added up
+SELECT AVG(arrived) FROM visits
+-- take a whole number
+SELECT COUNT(*) FROM members LIMIT 'a'
+SELECT COUNT(*) FROM members LIMIT COUNT(*)
+-- only epsilon and delta can be set
+SET threads = 1
+SET epsilon = 'lots'
+-- expected one statement
+SELECT 1; SELECT 2
+;

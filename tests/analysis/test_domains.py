@@ -1,0 +1,112 @@
+import datetime as dt
+
+import pytest
+from support import one_table
+
+import dpsql
+
+TIERS = ["basic", "gold", "honorary", "junior"]
+MONTHS = [dt.datetime(2025, month, 1) for month in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("key", "source", "groups"),
+    [
+        ("tier", "members", TIERS),
+        ("side", "members", ["north", "south", None]),
+        ("side", "members WHERE side IS NOT NULL", ["north", "south"]),
+        ("tier", "members WHERE tier LIKE '%o%' AND credit > 0", TIERS[1:]),
+        ("tier", "members WHERE tier = 'unheard of'", []),
+        ("upper(tier)", "members WHERE tier IN ('gold', 'tin')", ["GOLD"]),
+        ("coalesce(tier, 'none')", "members", [*TIERS, "none"]),
+        ("active", "members", [False, True, None]),
+        ("age > 200", "members", [False, True]),
+        ("credit > 0", "members", [False, True, None]),
+        ("age // 10", "members WHERE age >= 70", [7, 8, 9, 10]),
+        ("age - age % 50", "members", [0, 50, 100]),
+        ("id % 2", "members WHERE id >= 0", [0, 1, None]),
+        ("id + 1", "members WHERE id > 3 AND id < 6", [5, 6]),
+        ("floor(minutes / 60)", "visits WHERE minutes < 120", [0, 1]),
+        ("floor(minutes / 100)", "visits", [0, 1, None]),
+        ("CASE WHEN credit < 0 THEN 'owes' ELSE 'fine' END", "members", ["fine", "owes"]),
+        ("CASE WHEN credit < 0 THEN 'owes' END", "members", ["owes", None]),
+        ("CASE WHEN active THEN side ELSE 'idle' END", "members", ["idle", "north", "south", None]),
+        ("town", "members WHERE town IN ('Oslo', 'Mu')", ["Mu", "Oslo"]),
+        ("town", "members WHERE town = 'Mu' OR town IS NULL", ["Mu", None]),
+        ("lower(town)", "members WHERE lower(town) = 'oslo'", ["oslo"]),
+        ("year(joined)", "members", [2024]),
+        ("joined", "members WHERE joined > '2024-12-30'", [dt.date(2024, 12, 31)]),
+        ("date_trunc('month', arrived)", "visits", MONTHS),
+        ("date_trunc('month', arrived)", "visits WHERE arrived < '2025-03-01'", MONTHS[:2]),
+        ("arrived::DATE", "visits WHERE arrived > '2025-03-31 12:00'", [dt.date(2025, 3, 31)]),
+        ("hour(arrived)", "visits", list(range(24))),
+    ],
+)
+def test_public_groups_need_no_delta(club, key, source, groups):
+    cursor = club.ask(f"SELECT {key}, COUNT(*) FROM {source} GROUP BY 1", delta=0)
+    found = dict(cursor.fetchall())
+    assert list(found) == groups
+    true = dict(club.plain.execute(f"SELECT {key}, COUNT(*) FROM {source} GROUP BY 1").fetchall())
+    assert {key: count for key, count in found.items() if count} == true
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "town, COUNT(*) FROM members",
+        "town, COUNT(*) FROM members WHERE town = 'Oslo' OR age > 3",
+        "town, COUNT(*) FROM members WHERE town NOT IN ('Oslo')",
+        '"post code", COUNT(*) FROM members WHERE "post code" IN (500, 501)',
+        "minutes, COUNT(*) FROM visits",
+        "date_trunc('hour', arrived), COUNT(*) FROM visits",
+        "age, joined, tier, COUNT(*) FROM members",
+        "tier FROM members",
+    ],
+)
+def test_other_groups_need_delta(club, query):
+    with pytest.raises(dpsql.RefusedError, match="no δ"):
+        club.ask(f"SELECT {query} GROUP BY ALL", delta=0)
+
+
+def test_keys_of_one_column_come_only_in_their_real_combinations(club):
+    sql = "SELECT quarter(joined), month(joined), COUNT(*) FROM members GROUP BY ALL"
+    assert [row[:2] for row in club.rows(sql)] == [((m + 2) // 3, m) for m in range(1, 13)]
+
+
+def test_rows_outside_a_declared_domain_belong_to_no_group(make):
+    rows = "SELECT ['a', 'z', NULL][1 + i % 3] AS g, 'x' AS h FROM range(300) t(i)"
+    world = make(rows, one_table("one_row_per_person = true", 'g = { values = ["a"] }'))
+    assert world.rows("SELECT g, COUNT(*) FROM t GROUP BY g") == [("a", 100)]
+    assert world.rows("SELECT g, h, COUNT(*) FROM t GROUP BY g, h") == [("a", "x", 100)]
+    assert world.rows("SELECT COUNT(*) FROM t WHERE g = 'z'") == [(100,)]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "0.1::DOUBLE + 0.2",
+        "0.1::FLOAT",
+        "'inf'::DOUBLE",
+        "12345678901234567890.123456789::DECIMAL(38, 9)",
+        "9223372036854775807",
+        "'null'",
+        "' a' || chr(0) || '\"\\ 😀'",
+        "DATE 'infinity'",
+        "DATE '0044-03-15 (BC)'",
+        "TIMESTAMP_NS '2020-01-01 00:00:00.123456789'",
+        "TIMESTAMPTZ '1890-01-01 00:00:00+01'",
+        "TIME '01:02:03.5'",
+        "'00000000-0000-0000-0000-000000000001'::UUID",
+    ],
+)
+def test_a_selected_key_arrives_unchanged(make, key):
+    world = make(f"SELECT {key} AS k FROM range(9)", one_table("one_row_per_person = true"))
+    sql = "SELECT k::VARCHAR, COUNT(*) FROM t GROUP BY k"
+    assert world.rows(sql) == world.plain.execute(sql).fetchall()
+
+
+def test_one_person_cannot_choose_how_a_key_is_spelt(make):
+    rows = """SELECT CASE WHEN i < 2 THEN ['-0.0', '-nan'] ELSE ['0.0', 'nan'] END[1 + i % 2]::DOUBLE
+        AS k FROM range(20) t(i)"""
+    world = make(rows, one_table("one_row_per_person = true"))
+    assert world.rows("SELECT k::VARCHAR, COUNT(*) FROM t GROUP BY k") == [("0.0", 10), ("nan", 10)]

@@ -1,0 +1,121 @@
+"""The shell in a real pseudo-terminal, read through a terminal emulator."""
+
+import os
+import re
+import sys
+import time
+
+import duckdb
+import pexpect
+import pyte
+import pytest
+from support import CLUB_POLICY, CLUB_TABLES, write
+
+from dpsql.ledger import Ledger
+from dpsql.privacy.accounting import Cost
+
+ENTER, TAB, UP, CTRL_C, CTRL_D = "\r", "\t", "\x1b[A", "\x03", "\x04"
+ENDLESS = """
+[engine]
+url = "duckdb:endless.duckdb"
+[tables.endless]
+source = "endless"
+one_row_per_person = true
+"""
+
+
+class Shell:
+    def __init__(self, policy):
+        environment = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(policy.parent)}
+        environment = {k: v for k, v in environment.items() if k not in ("NO_COLOR", "COLUMNS")}
+        arguments = ["-m", "dpsql", "-p", str(policy)]
+        self.child = pexpect.spawn(sys.executable, arguments, env=environment, dimensions=(70, 110))
+        self.ledger = policy.with_name("dpsql.ledger")
+        self.screen = pyte.Screen(110, 70)
+        self.screen.write_process_input = self.child.send  # to answer "where is the cursor?"
+        self.stream = pyte.ByteStream(self.screen)
+
+    @property
+    def text(self):
+        return "\n".join(line.rstrip() for line in self.screen.display)
+
+    def until(self, done):
+        deadline = time.monotonic() + 60
+        while not done():
+            assert time.monotonic() < deadline, self.text
+            try:
+                self.stream.feed(self.child.read_nonblocking(65536, 0.1))
+            except pexpect.TIMEOUT:
+                continue
+
+    def type(self, keys, expect):
+        self.child.send(keys)
+        self.until(lambda: re.search(expect, self.text, re.MULTILINE))
+
+    def run(self, keys, expect):
+        """Type, and wait for the output and then for an empty prompt."""
+        self.type(keys, rf"{expect}[\s\S]*^dpsql \(.*\)>\s+^ Remaining")
+
+
+@pytest.fixture
+def start(tmp_path):
+    with duckdb.connect(tmp_path / "endless.duckdb") as db:
+        db.execute("CREATE VIEW endless AS SELECT i FROM range(1000000000000000) t(i)")
+    budget = "[budget]\nepsilon = 10\ndelta = 1e-5\n"
+    policy, shells = write(tmp_path, CLUB_TABLES, CLUB_POLICY + ENDLESS, budget), []
+
+    def start():
+        shells.append(shell := Shell(policy))
+        shell.run("", "type .help")
+        return shell
+
+    yield start
+    for shell in shells:
+        shell.child.close(force=True)
+
+
+def test_a_query_over_two_lines_with_its_margins_chart_and_budget(start):
+    shell = start()
+    assert "dpsql (ε 10 left)>" in shell.text
+    shell.type("SELECT vote, COUNT(*) AS n" + ENTER, r"\.\.\.>")
+    row = next(i for i, line in enumerate(shell.screen.display) if "SELECT" in line)
+    keyword, name = (shell.screen.display[row].index(word) for word in ("SELECT", "vote"))
+    assert shell.screen.buffer[row][keyword].fg != shell.screen.buffer[row][name].fg
+    shell.run("FROM poll GROUP BY vote;" + ENTER, r"yes +│ \d+ ± 3 │")
+    assert "dpsql (ε 9 left)>" in shell.text
+    assert "Remaining: ε = 9, δ = 1e-05 │ A query: ε = 1" in shell.text
+    shell.run(".chart" + ENTER, r"^yes +█+[├┼].* \d+ ± 3")
+    shell.run(".mode csv" + ENTER, "shown as csv")
+    shell.run(".history" + ENTER, "true,.SELECT vote, COUNT")
+    shell.run(".history 1" + ENTER, r"^vote,n\nno,\d+")
+    shell.run(".budget" + ENTER, "^spent,1.0,0.0")
+    shell.child.send(CTRL_D)
+    shell.child.expect(pexpect.EOF)
+    assert shell.child.wait() == 0
+
+
+def test_commands_completion_errors_and_history(start):
+    shell = start()
+    shell.run(".help" + ENTER, r"\.chart .*error ranges")
+    shell.run(".tables" + ENTER, "snacks +│ private, through visits")
+    shell.run(".schema members" + ENTER, "age +│ INTEGER +│ from 0 to 100")
+    assert "phone" not in shell.text
+    shell.run(".tabels" + ENTER, "Did you mean `.tables`")
+    shell.type("SELECT 1 FROM memb", "members +table")
+    shell.type(TAB, "FROM members")
+    shell.type(" WHERE cred", "credit +DOUBLE")
+    shell.type(TAB, "WHERE credit")
+    shell.run(" > 0;" + ENTER, "Refused: this would show rows")
+    start().type(UP, "SELECT 1 FROM members WHERE credit > 0;")
+
+
+def test_ctrl_c_cancels_the_query_and_not_the_shell(start):
+    shell = start()
+    shell.type("SELECT COUNT(*) FROM endless WHERE i % 7 = 1;" + ENTER, r"Running for [1-9]\d* s")
+    shell.until(lambda: Ledger(shell.ledger, Cost(10.0)).entries())
+    shell.run(CTRL_C, "Cancelled")
+    assert "dpsql (ε 9 left)>" in shell.text
+    shell.type("half a thought", "half a thought")
+    shell.run(CTRL_C, "half a thought")
+    shell.run("SELECT COUNT(*) FROM poll;" + ENTER, r"[\d,]+ ± 3")
+    assert "Traceback" not in shell.text

@@ -1,0 +1,123 @@
+import math
+import traceback
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import BOUNDLESS, one_table
+
+import dpsql
+
+ROWS = "SELECT i AS id, i % 2 AS half, i::VARCHAR AS text FROM range(100) t(i)"
+
+
+def connect(folder, source, rest='unit = "id"'):
+    (folder / "dpsql.toml").write_text(f"{BOUNDLESS}[tables.t]\nsource = '{source}'\n{rest}")
+    return dpsql.connect(folder / "dpsql.toml", epsilon=1e6)
+
+
+def ask(con, sql):
+    return con.cursor().execute(sql).fetchall()
+
+
+@pytest.mark.parametrize(
+    "source", ["hive", "hive/", "hive/*/*.parquet", "one [1].parquet", "t.csv"]
+)
+def test_files_globs_and_folders_are_found_from_the_policy(tmp_path, source):
+    (folder := tmp_path / "[a] b'c").mkdir()
+    duckdb.sql(ROWS).write_parquet(str(folder / "hive"), partition_by=["half"])
+    (folder / "hive" / "_SUCCESS").touch()
+    duckdb.sql(ROWS).write_parquet(str(folder / "one [1].parquet"))
+    duckdb.sql(ROWS).write_csv(str(folder / "t.csv"))
+    with connect(folder, source) as con:
+        assert ask(con, "SELECT half, COUNT(*) FROM t GROUP BY 1") == [(0, 50), (1, 50)]
+
+
+@pytest.mark.parametrize("source", ["people", "main.people", "sales.recent"])
+def test_a_duckdb_file_is_opened_read_only(tmp_path, source):
+    with duckdb.connect(file := tmp_path / "shop.duckdb") as db:
+        db.execute(f"""CREATE TABLE people (id INT, tier ENUM('z', 'a'), name TEXT COLLATE nocase);
+            INSERT INTO people SELECT id, ['z', 'a'][1 + half], ['x', 'X'][1 + half] FROM ({ROWS});
+            CREATE SCHEMA sales; CREATE VIEW sales.recent AS FROM main.people""")
+    before = file.read_bytes()
+    with connect(tmp_path, source, 'unit = "id"\n[engine]\nurl = "duckdb:shop.duckdb"') as con:
+        assert ask(con, "SELECT tier, COUNT(*) FROM t GROUP BY 1") == [("z", 50), ("a", 50)]
+        assert ask(con, "SELECT name, COUNT(*) FROM t GROUP BY 1") == [("X", 50), ("x", 50)]
+        with pytest.raises(duckdb.Error, match="read-only"):
+            con._session.curator._engine._database.execute("DELETE FROM owner.people")
+    assert file.read_bytes() == before
+    with pytest.raises(dpsql.PolicyError, match="the database has no table `gone`"):
+        connect(tmp_path, "gone", 'unit = "id"\n[engine]\nurl = "duckdb:shop.duckdb"')
+
+
+def test_a_declared_type_is_applied_and_a_hidden_unit_still_names_the_person(make):
+    columns = 'text = { type = "int", min = 0, max = 9 }\nhalf = { hidden = true }'
+    world = make(ROWS, one_table('unit = "half"\nmax_rows = 5', columns))
+    assert world.rows("SELECT COUNT(*), SUM(text) FROM t") == [(10, 90)]
+
+
+def test_rows_that_belong_to_nobody_are_left_out(make):
+    tables = {
+        "orders": "FROM (VALUES (1, 'a'), (1, 'a'), (2, NULL), (NULL, 'b')) t(id, who)",
+        "items": "FROM (VALUES (10, 1), (11, 1), (12, 2), (13, 3), (14, NULL)) t(id, order_id)",
+        "notes": "SELECT unnest([10, 10, 11, 12, 13, 99]) AS item",
+    }
+    policy = """[tables]
+        orders = { source = "orders.parquet", unit = "who" }
+        items = { source = "items.parquet", unit = { via = "order_id", references = "orders.id" } }
+        notes = { source = "notes.parquet", unit = { via = "item", references = "items.id" } }"""
+    world = make(tables, policy)
+    assert [world.rows(f"SELECT COUNT(*) FROM {name}")[0][0] for name in tables] == [3, 2, 3]
+
+
+def test_a_filter_sees_nan_whatever_the_rows_around_it(make):
+    """Arrow's statistics leave NaN out, and a filter may skip rows by them."""
+    world = make("SELECT 1::DOUBLE AS x", one_table("one_row_per_person = true"))
+    pq.write_table(pa.table({"x": [1, math.nan, 200]}), world.policy.with_name("t.parquet"))
+    assert world.rows("SELECT COUNT(*) FROM t WHERE x > 1000") == [(1,)]
+
+
+@pytest.mark.parametrize("whose", ['unit = "id"', "public = true"])
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
+def test_a_changed_file_is_read_as_it_now_is_or_not_at_all(tmp_path, whose, name):
+    def save(query):
+        duckdb.execute(f"COPY ({query}) TO '{tmp_path / name}'")
+
+    save(ROWS)
+    with connect(tmp_path, name, whose) as con:
+        assert ask(con, "SELECT SUM(half) FROM t") == [(50,)]
+        save(f"SELECT text, half, id FROM ({ROWS}) WHERE id < 40")
+        assert ask(con, "SELECT SUM(half) FROM t") == [(20,)]
+        before = con.budget()
+        save("SELECT 1 AS id, 2 AS other")
+        for _ in range(2):
+            with pytest.raises(dpsql.OperationalError, match="columns of `t` have changed"):
+                ask(con, "SELECT SUM(half) FROM t")
+        (tmp_path / name).unlink()
+        with pytest.raises(dpsql.PolicyError, match="there is no file"):
+            ask(con, "SELECT SUM(half) FROM t")
+        assert con.budget() == before
+
+
+def test_the_engines_message_never_reaches_the_analyst(tmp_path):
+    with duckdb.connect(tmp_path / "d.duckdb") as db:
+        db.execute("CREATE TABLE raw AS SELECT 1 id, upper('secret') AS x")
+        db.execute("CREATE VIEW v AS SELECT id, x::INT AS x FROM raw")
+    with (
+        connect(tmp_path, "v", 'unit = "id"\n[engine]\nurl = "duckdb:d.duckdb"') as con,
+        pytest.raises(dpsql.OperationalError) as error,
+    ):
+        ask(con, "SELECT SUM(x) FROM t")
+    assert error.value.__context__ is None
+    assert "SECRET" not in "".join(traceback.format_exception(error.value))
+
+
+def test_the_sandbox_has_no_files_and_no_private_rows(club):
+    club.ask("SELECT town, COUNT(*) FROM members GROUP BY town")
+    club.ask("FROM rooms")
+    db = club.curator._sandbox._database
+    filled = "SELECT table_name FROM duckdb_tables() WHERE estimated_size > 0"
+    assert db.execute(filled).fetchall() == [("rooms",)]
+    with pytest.raises(duckdb.PermissionException):
+        db.read_parquet(str(club.policy.with_name("members.parquet")))

@@ -1,0 +1,75 @@
+import math
+import random
+from collections import Counter
+from fractions import Fraction
+
+import pytest
+
+from dpsql.privacy import bounds, noise
+
+
+def histogram(values):
+    def bin_(value):
+        size = (
+            value and math.ceil(bounds.BINS_PER_OCTAVE * math.log2(abs(value))) + bounds.BIN_OF_ONE
+        )
+        return int(math.copysign(min(size, bounds.LAST_BIN), value))
+
+    return Counter((bin_(value), bin_(value)) for value in values)
+
+
+def learn(people, epsilon, both_ends=True):
+    return bounds.learn(people, bounds.NUMBERS, epsilon, spare=Fraction(3), both_ends=both_ends)
+
+
+def test_a_person_moves_every_score_one_way_by_one_and_the_shares_add_up(monkeypatch):
+    """The preconditions of each mechanism, with the same earlier releases on both sides."""
+    calls = []
+
+    def laplace(values, sensitivity, epsilon):
+        calls.append((values, sensitivity, epsilon))
+        return [200]
+
+    def noisy_max(scores, sensitivity, epsilon):
+        calls.append((scores, sensitivity, epsilon))
+        return len(scores) // 2 + 3
+
+    monkeypatch.setattr(noise, "laplace", laplace)
+    monkeypatch.setattr(noise, "noisy_max", noisy_max)
+    rng = random.Random(2)
+    for _ in range(60):
+        people = histogram(rng.choice([-1, 0, 1, 1]) * rng.lognormvariate(0, 2) for _ in range(40))
+        (low, _), (high, _) = sorted(
+            next(iter(histogram([rng.choice([-1e300, -3, 0, 1e-9, 0.7, 1.2, 50])]))) for _ in "ab"
+        )
+        calls.clear()
+        learn(people, Fraction(1, 7))
+        learn(people + Counter([(low, high)]), Fraction(1, 7))
+        assert sum(epsilon for *_, epsilon in calls[:3]) == Fraction(1, 7)
+        for (without, sensitivity, _), (with_, *_) in zip(calls[:3], calls[3:], strict=True):
+            moves = [b - a for a, b in zip(without, with_, strict=True)]
+            assert max(map(abs, moves)) <= sensitivity
+            assert min(moves) >= 0 or max(moves) <= 0
+
+
+@pytest.mark.parametrize("size", [1e-9, 1, -250, 1e12])
+def test_a_range_is_found_at_any_scale_despite_an_outlier(size):
+    """The prior falls as bound⁻⁴, so a bound 500 times too large has a chance under 1e-9."""
+    values = [size * (1 + i) / 5000 for i in range(5000)]
+    learned = learn(histogram([*values, 1e30]), Fraction(1, 5))
+    assert learned.sure
+    assert learned.values.magnitude < 500 * abs(size)
+    assert sum(learned.values.low <= value <= learned.values.high for value in values) > 4000
+
+
+def test_with_a_large_epsilon_nobody_is_clipped():
+    people = histogram([-3, 0.001, 40, 41, 7e5])
+    found = bounds.learn(people, bounds.NUMBERS, Fraction(10**5), spare=Fraction(0), both_ends=True)
+    assert found.values.low <= -3 < 7e5 <= found.values.high
+
+
+def test_few_people_make_a_bound_unsure():
+    """To seem sure, the noise on the head count must pass 9.9 scales: under 3e-5 a draw, and
+    under 1e-7 for three draws in twenty."""
+    sure = [learn(histogram([5] * 2), Fraction(1, 100)).sure for _ in range(20)]
+    assert sum(sure) < 3

@@ -1,0 +1,59 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import one_table
+
+from dpsql.privacy.estimators import Statistic, estimate
+from dpsql.privacy.range import Range
+from dpsql.privacy.tally import Shape, Tally, grid
+
+FALSE_ALARM = 1e-9
+GROUPS = 4000
+
+
+@pytest.mark.parametrize(
+    "select", ["COUNT(*)", "SUM(x)", "AVG(x), SUM(x), COUNT(x)", "VAR_POP(x), STDDEV(x), AVG(x)"]
+)
+def test_intervals_cover_about_95_percent(make, select):
+    rows = f"SELECT i % {GROUPS} AS g, (i // {GROUPS}) ** 1.5 / 60 - 20 AS x FROM range({GROUPS * 300}) t(i)"
+    columns = f"g = {{ min = 0, max = {GROUPS - 1} }}\nx = {{ min = -20, max = 80 }}"
+    world = make(rows, one_table("one_row_per_person = true", columns))
+    truth = world.plain.execute(f"SELECT {select} FROM t WHERE g = 0").fetchone()
+    cursor = world.ask(f"SELECT {select} FROM t GROUP BY g", epsilon=0.5)
+    least, most = (
+        stats.binom.ppf(FALSE_ALARM, GROUPS, 0.94),
+        stats.binom.isf(FALSE_ALARM, GROUPS, 0.97),
+    )
+    for column, true in enumerate(truth):
+        low, high = np.array([row[column] for row in cursor.intervals]).T
+        assert least <= ((low <= true) & (true <= high)).sum() <= most
+        middle, narrowed = (low + high) / 2, 0.7 * (high - low) / 2
+        assert (abs(middle - true) <= narrowed).sum() < least
+
+
+def test_answers_are_feasible_whatever_the_noise():
+    tally = Tally("x", Shape.QUADRATIC, Range(10, 30), False, 1, False, Fraction(1))
+    noisy = (
+        (np.random.default_rng(1).laplace(0, 2, (3000, 3)) * grid(tally).row).astype(int).tolist()
+    )
+    counts = [sum(terms) / grid(tally).row for terms in noisy]
+    for statistic, fewest, low, high in [
+        (Statistic.COUNT, -np.inf, 0, np.inf),
+        (Statistic.SUM, -np.inf, 0, np.inf),
+        (Statistic.MEAN, 0.5, 10, 30),
+        (Statistic.VAR_POP, 0.5, 0, 100),
+        (Statistic.STDDEV_POP, 0.5, 0, 10),
+        (Statistic.VAR_SAMP, 1.5, 0, 300),
+    ]:
+        for found, count in zip(estimate(statistic, tally, noisy), counts, strict=True):
+            assert (found is None) == (count < fewest)
+            assert found is None or low <= found.low <= found.value <= found.high <= high
+
+
+def test_count_sum_and_mean_of_one_column_agree(club):
+    ((count, total, mean),) = club.rows(
+        "SELECT COUNT(minutes), SUM(minutes), AVG(minutes) FROM visits", epsilon=1
+    )
+    assert total / mean == pytest.approx(count, abs=0.501)

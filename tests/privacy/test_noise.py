@@ -1,0 +1,85 @@
+"""The noise that whole queries get has the spread that theory gives."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import one_table
+
+from dpsql.privacy import noise
+
+FALSE_ALARM = 1e-9  # of each test
+DRAWS = 10_000
+ROWS = f"SELECT i AS id, i % {DRAWS} AS g, 60 AS x, 0.75 AS y FROM range({DRAWS * 100}) t(i)"
+COLUMNS = f"g = {{ min = 0, max = {DRAWS - 1} }}\nx = {{ min = 0, max = 100 }}\ny = {{ min = -2, max = 1 }}"
+
+
+def fits(errors, distribution):
+    """Dvoretzky, Kiefer and Wolfowitz: draws stray further with probability FALSE_ALARM."""
+    points = np.unique(errors)
+    seen = np.searchsorted(np.sort(errors), points, side="right") / len(errors)
+    limit = np.sqrt(np.log(2 / FALSE_ALARM) / (2 * len(errors)))
+    return np.abs(seen - distribution(points)).max() <= limit
+
+
+def whole_sizes(scale):
+    return lambda size: 2 * stats.dlaplace(1 / scale).cdf(size) - 1
+
+
+def sizes(scale):
+    return stats.expon(scale=scale).cdf
+
+
+@pytest.mark.parametrize(
+    ("whose", "select", "true", "law", "scale"),
+    [
+        ("one_row_per_person = true", "COUNT(*)", 100, whole_sizes, 1 / 0.5),
+        ("one_row_per_person = true", "SUM(x)", 6000, whole_sizes, 100 / 0.5),
+        ("one_row_per_person = true", "SUM(y::DOUBLE)", 75, sizes, 2 / 0.5),
+        ("one_row_per_person = true", "COUNT(*), SUM(y)", 100, whole_sizes, 1 / 0.25),
+        ('unit = "id"\nmax_rows = 3', "SUM(y::DOUBLE)", 75, sizes, 3 * 2 / 0.5),
+        (
+            'unit = "id"\nmax_rows = 3',
+            "COUNT(*)",
+            100,
+            lambda b: lambda n: sizes(b)(n + 0.5),
+            3 / 0.5,
+        ),
+    ],
+)
+def test_noise_has_its_scale_and_no_other(make, whose, select, true, law, scale):
+    world = make(ROWS, one_table(whose, COLUMNS))
+    rows = world.rows(f"SELECT {select} FROM t GROUP BY g", epsilon=0.5)
+    errors = np.abs(np.array([row[0] for row in rows]) - true)
+    assert len(errors) == DRAWS
+    assert fits(errors, law(scale))
+    assert not fits(errors, law(scale * 0.7))
+    assert not fits(errors, law(scale * 1.3))
+
+
+def test_noisy_max_prefers_by_its_scale():
+    """Of two scores one apart, permute-and-flip picks the lower with probability exp(−ε) / 2."""
+    lower = sum(noise.noisy_max([7, 0], 7, Fraction(3, 2)) for _ in range(DRAWS))
+
+    def likely(epsilon):
+        return stats.binomtest(lower, DRAWS, np.exp(-epsilon) / 2).pvalue > FALSE_ALARM
+
+    assert likely(1.5)
+    assert not likely(1.5 / 0.7)
+    assert not likely(1.5 / 1.3)
+
+
+@pytest.mark.parametrize("epsilon", [Fraction(3, 10), Fraction(7, 1000), Fraction(10**6, 3)])
+def test_the_scale_is_rounded_up(epsilon):
+    assert 1 <= Fraction(noise.scale(11, epsilon)) * epsilon / 11 < 1 + 1e-15
+
+
+@pytest.mark.parametrize("epsilon", [5e-324, 1e-30, 1e-12])
+def test_any_epsilon_gives_a_feasible_answer(club, epsilon):
+    sql = "SELECT room, COUNT(*), AVG(minutes), SUM(fee), STDDEV(fee) FROM visits GROUP BY room"
+    for _, count, mean, _, deviation in club.rows(sql, epsilon=epsilon):
+        assert count >= 0
+        assert mean is None or 0 <= mean <= 180
+        assert deviation is None or deviation >= 0
+    assert club.rows("SELECT town FROM members GROUP BY town", epsilon=epsilon, delta=1e-300) == []

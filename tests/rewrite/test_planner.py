@@ -1,0 +1,69 @@
+from fractions import Fraction
+
+import pytest
+
+from dpsql.privacy import noise
+
+QUERIES = [
+    "SELECT COUNT(*) FROM poll",
+    "SELECT town FROM members GROUP BY town",
+    "SELECT town, AVG(credit), COUNT(*), SUM(age) FROM members GROUP BY town",
+    "SELECT room, VAR_POP(fee), SUM(fee * 2), COUNT(DISTINCT id) FROM visits GROUP BY room",
+    "SELECT AVG(fee) FROM visits WHERE fee > 3 HAVING COUNT(*) > 1 ORDER BY SUM(minutes)",
+]
+
+
+@pytest.mark.parametrize("sql", QUERIES)
+def test_the_mechanisms_spend_exactly_what_is_charged(club, monkeypatch, sql):
+    shares = []
+    for name in ("laplace", "noisy_max"):
+
+        def spy(values, sensitivity, epsilon, draw=getattr(noise, name)):  # noqa: B008
+            shares.append(epsilon)
+            return draw(values, sensitivity, epsilon)
+
+        monkeypatch.setattr(noise, name, spy)
+    assert club.ask(sql, epsilon=0.7).cost.epsilon == 0.7
+    assert sum(shares) == Fraction(7, 10)
+
+
+def test_delta_is_charged_only_to_select_groups(club):
+    assert club.ask("SELECT tier, AVG(credit) FROM members GROUP BY 1").cost.delta == 0
+    assert club.ask("SELECT town, AVG(credit) FROM members GROUP BY 1").cost.delta == 1e-6
+
+
+def test_a_monotone_expression_of_one_aggregate_keeps_its_interval(club):
+    sql = """SELECT vote, SUM(mark), 1 - 2 * SUM(mark), round(SUM(mark) / 10, 1), 1 / SUM(mark),
+        SUM(mark) / COUNT(*), SUM(mark) % 7, SUM(mark)::VARCHAR FROM poll GROUP BY vote"""
+    key, (low, high), falling, rounded, *others = club.ask(sql, epsilon=1).intervals[0]
+    assert low < high
+    assert falling == (1 - 2 * high, 1 - 2 * low)
+    assert rounded == pytest.approx((low / 10, high / 10))
+    assert [key, *others] == [None] * 5
+
+
+def explain(world, sql, **cost):
+    return "\n".join(line for (line,) in world.rows(f"EXPLAIN {sql}", **cost))
+
+
+def test_explain_gives_the_sensitivity_the_split_the_noise_and_the_sql(club):
+    text = explain(club, "SELECT town, SUM(age * 2), COUNT(*) FROM members GROUP BY 1", epsilon=3)
+    for part in (
+        "Cost: ε = 3, δ = 1e-06",
+        "select groups: ε = 1, δ = 1e-06",
+        "threshold 15",
+        "SUM(age * 2): ε = 1\n    values: 0 to 200",
+        "sensitivity 200 ",
+        "discrete Laplace noise of scale 200\n",
+        "LEFT JOIN heavy",
+        "FROM noisy",
+    ):
+        assert part in text
+
+
+def test_explain_is_free_and_reads_no_row(club, monkeypatch):
+    monkeypatch.delattr(type(club.curator._engine), "measure")
+    before = club.con.budget()
+    text = explain(club, "SELECT AVG(fee) FROM visits")
+    assert all(part in text for part in ("learn ranges", "learn limits", "$limit_1"))
+    assert club.con.budget() == before

@@ -1,0 +1,121 @@
+"""Faults that users of other differential privacy tools have reported, each named by its report."""
+
+import pytest
+from scipy import stats
+from support import one_table
+
+import dpsql
+
+X = "x = { min = 0, max = 100 }"
+POLICY = one_table('unit = "uid"', X)
+BOUNDED = one_table('unit = "uid"\nmax_rows = 1', X)
+ROWS = (
+    "SELECT i AS uid, i % 2 AS g, 5.0::DOUBLE AS x, 1.0::DOUBLE + i % 90 AS y FROM range({}) t(i)"
+)
+
+
+def test_smartnoise_200_a_repeated_aggregate_is_measured_once(make):
+    world, sql = make(ROWS.format(500), BOUNDED), f"SELECT {', '.join(['SUM(x)'] * 50)} FROM t"
+    assert len(world.plan(sql).tables[0].tallies) == 1
+    assert len(set(world.rows(sql, epsilon=1)[0])) == 1
+    assert world.con.budget().spent.epsilon == 1
+
+
+def test_smartnoise_317_an_unbounded_sum_learns_a_bound_and_has_noise(make):
+    world = make(ROWS.format(5000), BOUNDED)
+    first, second = (world.ask("SELECT SUM(y) FROM t", epsilon=1) for _ in range(2))
+    assert "learned range" in first.notes[0]
+    assert first.fetchall() != second.fetchall()
+    assert world.plan("SELECT SUM(y) FROM t").tables[0].tallies[1].epsilon < 1
+
+
+def test_smartnoise_74_a_count_of_three_rows_is_always_one_row(make):
+    world = make(ROWS.format(3), POLICY)
+    for _ in range(20):
+        ((count,),) = world.rows("SELECT COUNT(*) FROM t", epsilon=0.1)
+        assert count >= 0
+
+
+def test_smartnoise_344_rows_and_people_are_counted_apart(make):
+    world = make("SELECT unnest([1, 1, 2]) AS uid, 1 AS x", POLICY)
+    assert world.rows("SELECT COUNT(uid), COUNT(DISTINCT uid) FROM t") == [(3, 2)]
+
+
+def test_smartnoise_547_the_deviation_of_a_constant_is_never_negative_or_nan(make):
+    world = make(ROWS.format(2000), BOUNDED)
+    assert all(world.rows("SELECT STDDEV(x) FROM t", epsilon=1)[0][0] >= 0 for _ in range(20))
+
+
+def test_smartnoise_544_each_table_has_its_own_max_rows(make):
+    policy = "".join(
+        f'[tables.t{n}]\nsource = "t.parquet"\nunit = "uid"\nmax_rows = {n}\n' for n in (1, 5)
+    )
+    world = make("SELECT i % 10 AS uid FROM range(80) t(i)", policy)
+    assert [world.rows(f"SELECT COUNT(*) FROM t{n}") for n in (1, 5)] == [[(10,)], [(50,)]]
+
+
+def test_smartnoise_521_having_filters_on_a_noisy_paid_count(make):
+    """Each group of 10 passes with probability 0.3: all or none of 100 is a 1e-15 chance."""
+    rows = "SELECT i AS uid, i % 100 AS x FROM range(1000) t(i)"
+    cursor = make(rows, BOUNDED).ask("SELECT x FROM t GROUP BY x HAVING COUNT(*) > 10", epsilon=1)
+    assert 0 < cursor.rowcount < 100
+    assert cursor.cost.epsilon == 1
+
+
+def test_smartnoise_204_opendp_2922_groups_of_one_appear_at_most_at_rate_delta(make):
+    world = make("SELECT i AS uid, 'k' || i AS g, 1 AS x FROM range(100000) t(i)", POLICY)
+    shown = len(world.rows("SELECT g FROM t GROUP BY g", epsilon=1, delta=1e-3))
+    assert 0 < shown <= stats.binom.isf(1e-9, 100_000, 1e-3)
+
+
+def test_google_15_258_twenty_people_get_an_answer_and_a_warning(make):
+    """A run seems sure with probability under 1e-4, so three in ten is a 1e-9 chance."""
+    world = make(ROWS.format(20), BOUNDED)
+    runs = [world.ask("SELECT SUM(y) FROM t", epsilon=1) for _ in range(10)]
+    assert all(isinstance(run.fetchone()[0], float) for run in runs)
+    notes = [run.notes[0] for run in runs]
+    assert sum("unsure" in note and "y = { min = ..., max = ... }" in note for note in notes) > 7
+
+
+def test_google_40_huge_values_do_not_overflow(make):
+    policy = one_table("one_row_per_person = true", f"x = {{ min = 0, max = {2**62} }}")
+    ((total,),) = make(f"SELECT {2**62} AS x FROM range(3)", policy).rows("SELECT SUM(x) FROM t")
+    assert total == pytest.approx(3 * 2**62, rel=1e-4)
+
+
+@pytest.mark.parametrize("bounds", [X, "x = { min = -100, max = 10 }"])
+def test_diffprivlib_105_a_square_is_bounded_by_the_larger_end(make, bounds):
+    world = make("SELECT 1e6 AS x", one_table("one_row_per_person = true", bounds))
+    assert any(
+        "sensitivity 10000 " in row[0] for row in world.rows("EXPLAIN SELECT SUM(x * x) FROM t")
+    )
+    assert world.rows("SELECT SUM(x * x) FROM t")[0][0] == pytest.approx(10_000, abs=1)
+
+
+def test_opendp_2935_a_nan_is_absent(make):
+    world = make(ROWS.format(10) + " UNION ALL SELECT 99, 0, NULL, 0", POLICY)
+    sql = "SELECT SUM(v), AVG(v), COUNT(v) FROM t".replace("v", "COALESCE(x, 'NaN'::DOUBLE)")
+    assert world.rows(sql)[0] == pytest.approx((50, 5, 10), abs=0.05)
+
+
+def test_opendp_2942_an_extreme_timestamp_fails_no_query(make):
+    rows = "SELECT unnest(['2020-01-01', '294247-01-10'])::TIMESTAMP AS ts"
+    world = make(rows, one_table("one_row_per_person = true"))
+    assert world.rows("SELECT COUNT(year(ts + INTERVAL 1 YEAR)), COUNT(*) FROM t") == [(1, 2)]
+
+
+def test_opendp_2344_pipelinedp_110_every_declared_key_gets_its_own_noise(make):
+    columns = f"g = {{ values = {list(range(100))} }}\ny = {{ min = -1, max = 1 }}"
+    world = make(ROWS.format(50), one_table('unit = "uid"\nmax_rows = 1', columns))
+    found = dict(world.rows("SELECT g, SUM(y) FROM t GROUP BY g", epsilon=1))
+    assert list(found) == list(range(100))
+    assert len(set(found.values())) >= 99
+
+
+def test_pydp_263_the_budget_is_not_forgotten(make):
+    world = make(ROWS.format(5), POLICY, "[budget]\nepsilon = 1\n")
+    world.ask("SELECT COUNT(*) FROM t", epsilon=1)
+    with pytest.raises(dpsql.BudgetError):
+        world.ask("SELECT COUNT(*) FROM t", epsilon=1)
+    with dpsql.connect(world.policy) as again, pytest.raises(dpsql.BudgetError):
+        again.cursor().execute("SELECT COUNT(*) FROM t")
