@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
 from dpsql.engines.sources import DATABASE, Source, open_source
 from dpsql.errors import OperationalError
 from dpsql.policy.model import Policy, Table
@@ -61,7 +61,7 @@ class DuckDBEngine:
         """Exact results, which only the curator may hold."""
         try:
             with session(self._database, *tables) as cursor:
-                return cursor.execute(to_sql(query)).fetchall()
+                return fetch(cursor, query)
         except (duckdb.Error, UnicodeError):
             pass
         raise OperationalError(

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any
 
 import duckdb
 from sqlglot import exp
@@ -40,6 +42,20 @@ def session(database: Connection, *tables: Data) -> Iterator[Connection]:
             if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def fetch(cursor: Connection, query: exp.Expr) -> list[tuple[Any, ...]]:
+    """A query's rows. It runs on a thread of its own, as DuckDB can be deaf to Ctrl-C for long."""
+    sql = to_sql(query)
+    with ThreadPoolExecutor(1) as pool:
+        rows = pool.submit(lambda: cursor.execute(sql).fetchall())
+        try:
+            wait([rows])
+        finally:
+            while not rows.done():
+                cursor.interrupt()
+                wait([rows], timeout=0.05)
+        return rows.result()
 
 
 def first_line(error: Exception) -> str:

@@ -14,7 +14,7 @@ import duckdb
 from sqlglot import exp
 
 from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
 from dpsql.errors import OperationalError, RefusedError
 from dpsql.policy.schema import Schema
 from dpsql.sql.data import SOURCES, Data
@@ -53,7 +53,7 @@ class Sandbox:
         """The types and rows of a query on noisy and public tables."""
         try:
             with session(self._database, *tables) as cursor:
-                rows = cursor.execute(to_sql(query)).fetchall()
+                rows = fetch(cursor, query)
                 return [str(described[1]) for described in cursor.description], rows
         except (duckdb.Error, ValueError, OverflowError) as error:
             raise OperationalError(f"The query failed: {first_line(error)}.") from None
