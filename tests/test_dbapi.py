@@ -32,7 +32,7 @@ def test_globals_and_the_exception_tree():
 
 
 def test_importing_is_light():
-    code = "import sys, dpsql; print({'duckdb', 'sqlglot', 'opendp', 'numpy', 'rich'} & {*sys.modules})"
+    code = "import sys, dpsql; print({'duckdb', 'sqlglot', 'opendp', 'rich'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -18,8 +18,8 @@ from dpsql.analysis.ranges import is_whole, value_range
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Aggregate, Aggregation, Key, Operand, Private, Released
 from dpsql.analysis.resolve import Clauses, aggregates
-from dpsql.privacy.estimators import Statistic
 from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling
 from dpsql.sql.trees import (

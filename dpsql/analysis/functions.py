@@ -4,7 +4,7 @@ A scalar function belongs here if its result depends on its arguments alone, eve
 a value can cause in it is one that TRY catches, and no argument can blow up its cost.
 """
 
-from dpsql.privacy.estimators import Statistic
+from dpsql.privacy.statistic import Statistic
 
 
 def _words(text: str) -> frozenset[str]:

@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from dpsql.analysis.domains import Domain
 from dpsql.policy.schema import Column
-from dpsql.privacy.estimators import Statistic
 from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 

@@ -13,8 +13,9 @@ def notes(
     for step in table.rounds:
         if isinstance(step, SelectGroups):
             yield (
-                f"The groups are not public, so those of fewer than about {step.ballot.threshold:,.6g} "
-                "people are withheld, and larger ones may be if their people are in others too."
+                "The groups are not public, so those of fewer than about "
+                f"{step.ballot.threshold:,.6g} people are withheld, and larger ones may be if "
+                "their people are in other groups too."
             )
     changed = [n for n, tally in table.tallies.items() if learned[n] != tally]
     for n in changed:

@@ -45,7 +45,9 @@ def read_csv_format(section: Section) -> CsvFormat:
     require("names", _are_names(names or []), 'different names, such as ["id", "age"]')
     require("date_format", _is_date_format(date_format or ""), 'a whole date, such as "%d/%m/%Y"')
     require("decimal", decimal in (".", ","), '"." or ","')
-    return CsvFormat(delimiter, encoding, skip, names and tuple(names), date_format, decimal)
+    return CsvFormat(
+        delimiter, encoding, skip, tuple(names) if names else None, date_format, decimal
+    )
 
 
 @dataclass(frozen=True)

@@ -6,23 +6,12 @@ Everything here is done after the noise, so nothing here can leak.
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import partial
 
 from dpsql.privacy import noise
 from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally, grid
-
-
-class Statistic(Enum):
-    COUNT = auto()
-    PEOPLE = auto()
-    SUM = auto()
-    MEAN = auto()
-    VAR_POP = auto()
-    VAR_SAMP = auto()
-    STDDEV_POP = auto()
-    STDDEV_SAMP = auto()
 
 
 @dataclass(frozen=True)

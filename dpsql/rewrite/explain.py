@@ -27,7 +27,8 @@ def _table(table: NoisyTable) -> Iterator[str]:
         match step:
             case SelectGroups(sql, ballot):
                 scale = noise.scale(ballot.votes, ballot.epsilon)
-                yield f"Round {number}, select groups: {_share(ballot.epsilon)}, δ = {float(ballot.delta):g}"
+                cost = f"{_share(ballot.epsilon)}, δ = {float(ballot.delta):g}"
+                yield f"Round {number}, select groups: {cost}"
                 yield (
                     f"  sensitivity {ballot.votes} (votes a person), discrete Laplace noise of "
                     f"scale {scale:.4g}, threshold {ballot.threshold}"

@@ -184,7 +184,11 @@ class Queries:
         return [exp.column(f"term_{n}{letter}") for letter in "abc"[: self.tallies[n].shape.terms]]
 
     def _total(self, n: int) -> Expr:
-        return call("sum", combine(exp.Add, (call("abs", t) for t in self._term_columns(n))))
+        """A person's terms in absolute value. Only a sum that is clipped below 0 has others."""
+        tally = self.tallies[n]
+        signed = tally.shape is Shape.SUM and tally.values.low < 0
+        sizes = (call("abs", term) if signed else term for term in self._term_columns(n))
+        return call("sum", combine(exp.Add, sizes))
 
 
 def _input(aggregation: Aggregation, values: Mapping[int, Expr]) -> exp.Select:

@@ -11,8 +11,8 @@ from fractions import Fraction
 from dpsql.analysis.domains import Domain, Key
 from dpsql.privacy.accounting import Cost
 from dpsql.privacy.bounds import Search
-from dpsql.privacy.estimators import Statistic
 from dpsql.privacy.selection import Ballot
+from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr

@@ -17,8 +17,9 @@ from dpsql.errors import RefusedError
 from dpsql.policy.section import dotted
 from dpsql.privacy import bounds
 from dpsql.privacy.accounting import Cost, exact
-from dpsql.privacy.estimators import Statistic, shape_for
+from dpsql.privacy.estimators import shape_for
 from dpsql.privacy.selection import ballot
+from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally
 from dpsql.rewrite import measure
 from dpsql.rewrite.intervals import add_intervals
@@ -155,7 +156,8 @@ def _needs_delta(aggregation: Aggregation) -> RefusedError:
 def _range_declaration(source: Private, operand: Operand) -> str:
     names = [c.name for c in operand.value.find_all(exp.Column) if not _is_declared(source, c)]
     section = dotted("tables", source.table, "columns")
-    return f"{dotted(names[-1]) if names else 'COLUMN'} = {{ min = ..., max = ... }}  under [{section}]"
+    column = dotted(names[-1]) if names else "COLUMN"
+    return f"{column} = {{ min = ..., max = ... }}  under [{section}]"
 
 
 def _is_declared(source: Private, column: exp.Column) -> bool:

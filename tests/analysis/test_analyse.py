@@ -105,7 +105,7 @@ def test_the_deepest_and_widest_queries_that_are_allowed_run(club):
         f"SELECT SUM({' + '.join(['age'] * 5000)}) FROM members",
         f"SELECT '{'x' * 100_000}'",
         f"SELECT SUM({'nullif(' * 25}age{', 1)' * 25}) FROM members",
-        f"SELECT age AS a0, {', '.join(f'a{i} + a{i} AS a{i + 1}' for i in range(50))} FROM members",
+        f"SELECT age AS a0, {', '.join(f'a{i} + a{i} a{i + 1}' for i in range(50))} FROM members",
         f"SELECT {', '.join(f'SUM(age + {i})' for i in range(201))} FROM members",
     ],
     ids=["parentheses", "chain", "length", "macros", "aliases", "aggregates"],

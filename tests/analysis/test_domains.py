@@ -106,7 +106,7 @@ def test_a_selected_key_arrives_unchanged(make, key):
 
 
 def test_one_person_cannot_choose_how_a_key_is_spelt(make):
-    rows = """SELECT CASE WHEN i < 2 THEN ['-0.0', '-nan'] ELSE ['0.0', 'nan'] END[1 + i % 2]::DOUBLE
-        AS k FROM range(20) t(i)"""
+    rows = """SELECT CASE WHEN i < 2 THEN ['-0.0', '-nan'] ELSE ['0.0', 'nan'] END
+        [1 + i % 2]::DOUBLE AS k FROM range(20) t(i)"""
     world = make(rows, one_table("one_row_per_person = true"))
     assert world.rows("SELECT k::VARCHAR, COUNT(*) FROM t GROUP BY k") == [("0.0", 10), ("nan", 10)]

@@ -115,6 +115,6 @@ def test_the_same_rows_make_plain_duckdb_fail(world):
 def test_a_step_that_fails_is_null(make):
     rows = "SELECT ['1', 'x'][1 + i % 2] AS s FROM range(100) t(i)"
     world = make(rows, one_table("one_row_per_person = true"))
-    sql = """SELECT COUNT(s::INT), count_if(s = 1 OR true), SUM(coalesce(s::INT, 3)), count_if(NOT s),
-        COUNT(CASE WHEN s = 'x' THEN 1 // 0 ELSE 1 END), COUNT(*) // 0 FROM t"""
+    sql = """SELECT COUNT(s::INT), count_if(s = 1 OR true), SUM(coalesce(s::INT, 3)),
+        count_if(NOT s), COUNT(CASE WHEN s = 'x' THEN 1 // 0 ELSE 1 END), COUNT(*) // 0 FROM t"""
     assert world.rows(sql) == [(50, 100, 200, 0, 50, None)]

@@ -75,7 +75,7 @@ def test_text_cannot_drive_the_terminal(run):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_statements_come_from_a_file_or_a_pipe(run, tmp_path, encoding):
-    text = "-- a comment; with a semicolon\r\n.mode csv\r\nSELECT 'é;\r\n.x' AS a;;\r\nSELECT\r\n2 AS b"
+    text = "-- a; comment\r\n.mode csv\r\nSELECT 'é;\r\n.x' AS a;;\r\nSELECT\r\n2 AS b"
     (tmp_path / "q.sql").write_bytes(text.encode(encoding))
     for status, out, _ in (run("-f", "q.sql"), run(stdin=text.encode(encoding))):
         assert (status, out) == (0, 'a\n"é;\n.x"\nb\n2\n')

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 from support import one_table
 
-from dpsql.privacy.estimators import Statistic, estimate
+from dpsql.privacy.estimators import estimate
 from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally, grid
 
 FALSE_ALARM = 1e-9
@@ -17,7 +18,7 @@ GROUPS = 4000
     "select", ["COUNT(*)", "SUM(x)", "AVG(x), SUM(x), COUNT(x)", "VAR_POP(x), STDDEV(x), AVG(x)"]
 )
 def test_intervals_cover_about_95_percent(make, select):
-    rows = f"SELECT i % {GROUPS} AS g, (i // {GROUPS}) ** 1.5 / 60 - 20 AS x FROM range({GROUPS * 300}) t(i)"
+    rows = f"SELECT g, i ** 1.5 / 60 - 20 AS x FROM range({GROUPS}) a(g), range(300) b(i)"
     columns = f"g = {{ min = 0, max = {GROUPS - 1} }}\nx = {{ min = -20, max = 80 }}"
     world = make(rows, one_table("one_row_per_person = true", columns))
     truth = world.plain.execute(f"SELECT {select} FROM t WHERE g = 0").fetchone()

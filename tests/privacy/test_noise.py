@@ -12,7 +12,11 @@ from dpsql.privacy import noise
 FALSE_ALARM = 1e-9  # of each test
 DRAWS = 10_000
 ROWS = f"SELECT i AS id, i % {DRAWS} AS g, 60 AS x, 0.75 AS y FROM range({DRAWS * 100}) t(i)"
-COLUMNS = f"g = {{ min = 0, max = {DRAWS - 1} }}\nx = {{ min = 0, max = 100 }}\ny = {{ min = -2, max = 1 }}"
+COLUMNS = f"""
+g = {{ min = 0, max = {DRAWS - 1} }}
+x = {{ min = 0, max = 100 }}
+y = {{ min = -2, max = 1 }}
+"""
 
 
 def fits(errors, distribution):

@@ -11,12 +11,13 @@ from dpsql.rewrite.plan import LearnLimits, LearnRanges, SelectGroups
 
 PEOPLE = """
     SELECT (i % 300)::DOUBLE + 1 AS id, i AS ref, ['a', 'b', 'c'][1 + i % 7 % 3] AS g,
-        'k' || i % 4 AS k, (i % 100)::DOUBLE AS x, (i % 37 - 9)::DOUBLE AS y FROM range(1500) t(i)"""
+        'k' || i % 4 AS k, (i % 100)::DOUBLE AS x, (i % 37 - 9)::DOUBLE AS y
+    FROM range(1500) t(i)"""
 WILD = "['nan', 'inf', '-inf', '1e300', '-1e300', '100', '33.3', '0', NULL][1 + i % 9]::DOUBLE"
 HOSTILE = {
     "wild": f"SELECT 999, -1 - i, ['a', 'b', 'z', NULL][1 + i % 4], 'k' || i % 900, {WILD}, {WILD}",
     "greedy, with a NaN id": "SELECT 'nan'::DOUBLE, -1 - i, 'a', 'k1', 100, 1e9",
-    "with two spellings of an id": "SELECT ['0', '-0.0'][1 + i % 2]::DOUBLE, -1 - i, 'b', 'k2', 99, -7",
+    "two zeros as id": "SELECT ['0', '-0.0'][1 + i % 2]::DOUBLE, -1 - i, 'b', 'k2', 99, -7",
 }
 COLUMNS = 'columns = { g = { values = ["a", "b", "c"] }, x = { min = 0, max = 100 } }'
 POLICY = f"""
@@ -41,7 +42,7 @@ one_row_per_person = true
 QUERIES = [
     "SELECT COUNT(*), SUM(x), AVG(x * x), VAR_POP(x - y) FROM {}",
     "SELECT g, COUNT(x), SUM(y), SUM(x - 50), STDDEV(100 - x) FROM {} GROUP BY g",
-    "SELECT k, g, AVG(y), SUM(1 / x) FILTER (WHERE y > 0), count_if(k::INT > 0) FROM {} GROUP BY ALL",
+    "SELECT k, g, AVG(y), SUM(1 / x) FILTER (WHERE y > 0), COUNT(k::INT) FROM {} GROUP BY ALL",
     "SELECT x > 50, SUM(coalesce(y, 'nan'::DOUBLE)) FROM {} WHERE x <> 7 GROUP BY 1",
 ]
 CASES = [query.format(t) for query in QUERIES for t in ("learned", "declared", "linked", "single")]
