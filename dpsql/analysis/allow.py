@@ -8,7 +8,7 @@ from sqlglot import exp
 from dpsql.analysis import functions
 from dpsql.analysis.refusal import refusal
 from dpsql.errors import RefusedError, did_you_mean
-from dpsql.sql.trees import Expr, called, is_constant, to_sql
+from dpsql.sql.trees import Expr, called, to_sql
 
 MAX_DEPTH = 64
 MAX_WORK = 200_000  # nodes, each counted once for every node above it
@@ -58,10 +58,12 @@ _ALLOWED: dict[type[Expr], str] = {
     **dict.fromkeys((exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE), _PAIR),
     **dict.fromkeys((exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod), _PAIR),
 }
+# Not TIMESTAMP_S or _MS: a cast from one to the other can fail in a way that TRY lets through.
 _CAST_TYPES = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)?INT(128)?|DECIMAL|FLOAT|DOUBLE|TEXT|VARCHAR|UUID|DATE|TIME"
-    r"|TIMESTAMP(NTZ|TZ|_S|_MS|_NS)?|INTERVAL|VARBINARY"
+    r"|TIMESTAMP(NTZ|TZ|_NS)?|INTERVAL|VARBINARY"
 )
+_COMPUTED = (exp.Column, exp.Anonymous, exp.Case)
 _ESCAPES = set(string.punctuation) - {"%", "_"}
 _ONE_TABLE = "A query reads one table of the policy, with WHERE, GROUP BY, HAVING and ORDER BY."
 _KNOWN_LIMITS: dict[type[Expr], tuple[str, str]] = {
@@ -119,6 +121,8 @@ def _allow_node(node: Expr) -> None:
             _allow_call(node)
         case exp.DataType() if not _CAST_TYPES.fullmatch(getattr(node.this, "name", "")):
             raise refusal("a cast to this type is not supported", node.parent)
+        case exp.DataType() if node.expressions and not node.is_type("decimal"):
+            raise refusal("a cast to a type with this precision is not supported", node.parent)
         case exp.Var() if not _is_known_word(node):
             raise _unsupported(node.parent or node)
         case exp.Star() if not _is_whole_item(node):
@@ -163,7 +167,7 @@ def _allow_arguments(node: exp.Anonymous, texts: list[str]) -> None:
                 raise refusal("this ESCAPE is not supported", node, hint)
         case "strptime" | "try_strptime", [_, pattern] if "%Z" in pattern:
             raise refusal("%Z is not supported", node, "Use %z, or cast the text to TIMESTAMPTZ.")
-        case "time_bucket", _ if not all(map(is_constant, node.expressions[::2])):
+        case "time_bucket", _ if any(a.find(*_COMPUTED) for a in node.expressions[::2]):
             raise refusal("the width and origin of `time_bucket` must be written out", node)
 
 

@@ -7,6 +7,7 @@ change an argument on the way back. So each call is kept as written: DuckDB's na
 its arguments in order.
 """
 
+import datetime as dt
 import itertools
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ from sqlglot.tokenizer_core import Token
 from dpsql.analysis.functions import INTERVAL_UNITS
 from dpsql.analysis.statements import DUCKDB, MAX_CHARACTERS, is_text, tokenize
 from dpsql.errors import RefusedError
-from dpsql.sql.trees import Expr, fill, literal, without_parentheses
+from dpsql.sql.trees import Expr, called, fill, literal, without_parentheses
 from dpsql.sql.types import fold
 
 MAX_PARENTHESES = 30
@@ -54,9 +55,9 @@ def parse(text: str, parameters: Sequence[object]) -> Expr:
     except ParseError as error:
         raise RefusedError("this is not valid SQL", at=_place(error, text)) from None
     assert tree is not None
-    tree = without_parentheses(tree)
+    tree, now = without_parentheses(tree), dt.datetime.now().astimezone()
     for node in reversed(list(tree.walk())):
-        if (plain := _plain(node)) is not node:
+        if (plain := _at(now, _plain(node))) is not node:
             plain.meta.update(node.meta)
             node.replace(plain)
     return fill(tree, values)
@@ -149,6 +150,18 @@ def _plain(node: Expr) -> Expr:
             name, *keys = _AS_CALLS[type(node)]
             if all(key in keys or not value for key, value in node.args.items()):
                 return _call(name, *map(node.args.get, keys))
+    return node
+
+
+def _at(now: dt.datetime, node: Expr) -> Expr:
+    """Read the clock once, so that a constant is the same when it is checked and when it runs."""
+    match called(node), node.expressions:
+        case "now", []:
+            return literal(now)
+        case "today", []:
+            return literal(now.date())
+        case "age", [moment]:
+            return _call("age", literal(now.date()), moment)
     return node
 
 

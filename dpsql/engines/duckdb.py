@@ -5,7 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
 from dpsql.engines.sources import DATABASE, Source, open_source
-from dpsql.errors import OperationalError
+from dpsql.errors import OperationalError, PolicyError
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import literal, select, to_sql
@@ -41,21 +41,26 @@ class DuckDBEngine:
             with session(self._database) as cursor:
                 _attach(cursor, policy)
                 # The type of each column of each table.
-                self.columns = {t.name: self._open(cursor, t) for t in policy.tables.values()}
+                self.columns = {t.name: self._open(cursor, t, {}) for t in policy.tables.values()}
         except BaseException:
             self.close()
             raise
 
     def refresh(self, name: str) -> object:
         """Open a table again if its files have changed, and return their version."""
-        with self._reopening, session(self._database) as cursor:
+        errors = suppress(duckdb.Error, OSError, PolicyError)  # which could name a row's line
+        with self._reopening, errors, session(self._database) as cursor:
             source, version = self._opened[name]
             if source.version() == version:
                 return version
-            if self._open(cursor, self._policy.tables[fold(name)]) == self.columns[name]:
+            table, columns = self._policy.tables[fold(name)], self.columns[name]
+            if self._open(cursor, table, columns) == columns:
                 return self._opened[name][1]
             self._opened[name] = (source, None)
-        raise OperationalError(f"The columns of `{name}` have changed. Open the policy again.")
+        raise OperationalError(
+            f"The source of `{name}` has changed, and cannot be read as it was. Nothing was "
+            "charged. Open the policy again."
+        )
 
     def measure(self, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         """Exact results, which only the curator may hold."""
@@ -79,9 +84,9 @@ class DuckDBEngine:
         self._database.close()
         self._remove_spill()
 
-    def _open(self, cursor: Connection, table: Table) -> dict[str, str]:
+    def _open(self, cursor: Connection, table: Table, before: dict[str, str]) -> dict[str, str]:
         try:
-            source = open_source(cursor, table, self._policy)
+            source = open_source(cursor, table, self._policy, before)
             view = exp.table_(table.name, SOURCES, quoted=True)
             create = exp.Create(this=view, kind="VIEW", replace=True, expression=source.query)
             cursor.execute(to_sql(create))

@@ -18,6 +18,7 @@ _SETTINGS = {
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
     "python_enable_replacements": "false",
+    "disable_database_invalidation": "true",  # one query's fault must not stop the next
     "arrow_lossless_conversion": "true",
     # This pass evaluates functions on a column's smallest and largest value, outside any TRY.
     "disabled_optimizers": "statistics_propagation",

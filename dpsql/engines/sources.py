@@ -31,7 +31,8 @@ class Source:
         return [(file, stat.st_mtime_ns, stat.st_size) for file, stat in stats]
 
 
-def open_source(cursor: Connection, table: Table, policy: Policy) -> Source:
+def open_source(cursor: Connection, table: Table, policy: Policy, before: dict[str, str]) -> Source:
+    """`before` has the types found when it was last opened, which a CSV keeps."""
     place = table.place.at("source")
     types = _declared_types(cursor, table)
     is_file = table.source.lower().endswith(_PARQUET + _CSV) or "/" in table.source
@@ -44,6 +45,7 @@ def open_source(cursor: Connection, table: Table, policy: Policy) -> Source:
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
     if not _is_parquet(files[0]):
+        types |= {fold(name): type_ for name, type_ in before.items()}
         return Source(scan_csv(cursor, table, files, types), pattern)
     scan = template("SELECT * FROM read_parquet($files, union_by_name = true)", files=pattern)
     return Source(_typed(cursor, scan.args["from_"].this, types), pattern)

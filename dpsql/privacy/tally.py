@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
 
+from dpsql.errors import InternalError
 from dpsql.privacy.range import Range
 
 STEPS = 2**30
@@ -67,6 +68,8 @@ def grid(tally: Tally) -> Grid:
     grid, which makes the noise on a count or an integer sum the discrete Laplace optimum.
     """
     values = Range(1, 1) if tally.shape.counts else tally.values
+    if not values.low <= values.high:
+        raise InternalError(f"The range of {tally.label} is empty, so it cannot be clipped to.")
     offset = values.low if tally.shape.terms > 1 else 0.0
     span = Range(values.low - offset, values.high - offset)
     rows = tally.rows or 1

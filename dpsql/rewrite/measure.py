@@ -167,7 +167,7 @@ class Queries:
         return tally.shape is Shape.PEOPLE or (cancels and few and tally.rows is None)
 
     def _in_groups(self, items: list[Expr]) -> exp.Select:
-        """Select from the rows of `input` that belong to a group. No row matches two."""
+        """Select from the rows of `input` that belong to a group. No row can match two."""
         query = select(items, "input")
         if not (names := [key.field.name for key in self.aggregation.keys]):
             return query
@@ -175,7 +175,8 @@ class Queries:
             exp.NullSafeEQ(this=exp.column(name, "input"), expression=exp.column(name, GROUPS))
             for name in names
         )
-        return query.join(exp.table_(GROUPS), on=combine(exp.And, same))
+        unique = select([template("MIN(id) AS id"), *map(exp.column, names)], GROUPS)
+        return query.join(_grouped(unique).subquery(GROUPS), on=combine(exp.And, same))
 
     def _value(self, n: int) -> Expr:
         return try_cast(self.operands[n].value, "DOUBLE")

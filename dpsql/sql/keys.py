@@ -6,7 +6,7 @@ a collation, would let one person choose how a group's key is shown.
 
 from sqlglot import exp
 
-from dpsql.sql.trees import Expr, cast, template, try_cast
+from dpsql.sql.trees import Expr, call, cast, template, try_cast
 from dpsql.sql.types import Kind, kind
 
 
@@ -24,5 +24,6 @@ def one_spelling(key: Expr, type_: str) -> Expr:
 
 
 def as_text(key: Expr, type_: str) -> Expr:
-    """The text by which a key travels, and which casts back to the same value."""
-    return template("TRY(CAST($key AS VARCHAR))", key=try_cast(key, type_))
+    """The text by which a key travels. A few extreme dates do not survive that, and give NULL."""
+    text = cast(try_cast(key, type_), "VARCHAR")
+    return call("try", text if type_ == "VARCHAR" else cast(cast(text, type_), "VARCHAR"))

@@ -81,6 +81,9 @@ SELECT SUM(-mark ^ 2), SUM(1 + mark % 3 * 2), SUM(10 - (mark - 3)), SUM(mark // 
 -- casts
 SELECT SUM("post code"::INT), SUM(TRY_CAST(town AS INT) IS NULL), SUM(credit::DECIMAL(6, 1)),
     SUM(credit::INT), SUM(TRY(100 // (age - 20))), count_if("post code" = 501) FROM members
+-- the clock
+SELECT count_if(joined < current_date - 400), count_if(joined < now()), AVG(year(age(joined))), today(),
+    COUNT(time_bucket(INTERVAL 2 DAY, joined)) FROM members
 -- a public table, with any aggregate
 SELECT level, min(room), median(places), COUNT(DISTINCT room) FROM rooms GROUP BY 1 ORDER BY 1
 -- a public table's rows

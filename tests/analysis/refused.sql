@@ -48,6 +48,10 @@ SELECT COUNT(*) FROM members m(a, b)
 SELECT COUNT(*) FROM members USING SAMPLE 10
 SELECT tier, COUNT(*) FROM members GROUP BY tier LIMIT 50%
 SELECT COUNT(town::INT[]) FROM members
+SELECT COUNT(town::TIMESTAMP_MS::TIMESTAMP_S) FROM members
+SELECT COUNT(town::TIMESTAMP(3)::TIMESTAMP(0)) FROM members
+SELECT COUNT(*) FROM members WHERE town LIKE 'O!' ESCAPE '!'
+SELECT COUNT(strptime(town, '%Y %Z')) FROM members
 SELECT COUNT(*) FROM members WHERE age BETWEEN SYMMETRIC 9 AND 1
 SELECT * REPLACE (1 AS level) FROM rooms
 WITH m AS (FROM members) SELECT COUNT(*) FROM m
@@ -92,6 +96,7 @@ SELECT COUNT(date_part(town, joined)) FROM members
 SELECT COUNT(lpad(town, age, 'x')) FROM members
 SELECT COUNT(replace(town, 'o', town)) FROM members
 SELECT COUNT(regexp_matches(town, town)) FROM members
+SELECT COUNT(time_bucket(to_days(epoch_ms(now()) % 2), joined)) FROM members
 -- padding is to a width
 SELECT COUNT(lpad(town, 1000000000, 'x')) FROM members
 -- times as long

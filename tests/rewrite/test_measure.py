@@ -7,7 +7,9 @@ from support import build
 
 from dpsql.curator import rounds
 from dpsql.privacy import noise
+from dpsql.rewrite.measure import with_grids
 from dpsql.rewrite.plan import LearnLimits, LearnRanges, SelectGroups
+from dpsql.sql.data import Data, DataColumn
 
 PEOPLE = """
     SELECT (i % 300)::DOUBLE + 1 AS id, i AS ref, ['a', 'b', 'c'][1 + i % 7 % 3] AS g,
@@ -121,6 +123,20 @@ def test_a_person_over_the_limit_is_scaled_across_groups_and_uses_all_of_it(worl
     sql = "SELECT g, COUNT(*) * 1.0, SUM(x) FROM declared WHERE id = 999 AND x = 100 GROUP BY g"
     rows = worlds["wild"].rows(sql)
     assert [row[2] for row in rows] == pytest.approx([150, 150, 0], abs=1)
+
+
+def test_a_row_is_in_one_group_even_if_two_have_the_same_key(club):
+    (table,) = club.plan("SELECT vote, COUNT(*) FROM poll GROUP BY vote").tables
+    twice = Data(
+        "groups", [DataColumn("id", "INT", [0, 1]), DataColumn("key_1", "TEXT", ["no"] * 2)]
+    )
+    sql = with_grids(table.rounds[0].sql, table.tallies)
+    assert club.curator._engine.measure(sql, twice) == [(0, 500)]
+
+
+def test_a_key_that_its_text_cannot_name_makes_no_second_null_group(club):
+    key = "make_date(CASE WHEN mark = 0 THEN (-2147483648)::INT END)"
+    assert club.rows(f"SELECT {key}, COUNT(*) FROM poll WHERE mark = 1 GROUP BY 1") == [(None, 91)]
 
 
 def test_the_measured_integers_do_not_depend_on_the_order_of_rows(make, worlds):
