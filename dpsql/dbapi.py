@@ -231,7 +231,7 @@ class Cursor:
 
 def _plain(parameters: Any) -> list[object]:
     """The parameters as a list, with NumPy's scalars as Python's."""
-    if parameters is None:
+    if parameters is None or (isinstance(parameters, Mapping) and not parameters):
         return []
     if isinstance(parameters, str | bytes | Mapping | set) or not isinstance(parameters, Iterable):
         raise ProgrammingError("Parameters are a list or tuple with a value for each ?.")

@@ -54,6 +54,7 @@ def test_every_kind_of_parameter_comes_back(club):
         *(np.int64(3), np.float64(0.5), np.datetime64("2020-01-02T03:04")),
     ]
     assert club.rows(f"SELECT {', '.join('?' * len(values))}", values) == [tuple(values)]
+    assert type(club.rows("SELECT ?", [Decimal(15)])[0][0]) is Decimal
 
 
 @pytest.mark.parametrize("parameters", [[], [1, 2], "a", {"a": 1}, 5, [[1]], [object()], ["\0"]])

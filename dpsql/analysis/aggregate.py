@@ -46,6 +46,9 @@ def aggregate(source: Private, clauses: Clauses, binder: Binder) -> Released:
     calls = list(dict.fromkeys(c for tree in clauses.after_grouping for c in aggregates(tree)))
     if len(calls) > MAX_AGGREGATES or len(keys) > MAX_KEYS:
         raise refusal(f"a query may have {MAX_AGGREGATES} aggregates and {MAX_KEYS} keys at most")
+    if not keys and not calls:
+        hint = "Ask how many there are: COUNT(*)."
+        raise refusal("this would only tell whether any private row exists", clauses.items[0], hint)
     parts = [_parts(call, source) for call in calls]
     on_rows = [clauses.where, *keys, *(tree for _, *trees in parts for tree in trees)]
     on_rows_present = [tree for tree in on_rows if tree is not None]
@@ -116,7 +119,8 @@ def _operand(statistic: Statistic, value: Expr, condition: Expr | None, facts: F
     if condition:
         passes = guard_condition(condition, facts.types)
         number = template("CASE WHEN $passes THEN $value END", passes=passes, value=number)
-    return Operand(number, values, whole)
+    by_filter = values.finite and not value_range(value, replace(facts, conditions=())).finite
+    return Operand(number, values, whole, by_filter and values.low < values.high)
 
 
 def _key(key: Expr, name: str, source: Private, facts: Facts) -> Key:

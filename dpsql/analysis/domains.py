@@ -154,6 +154,8 @@ class _Atoms:
         if len(numbers) > MAX_RANGE:
             return None
         values = [str(dt.date(1970, 1, 1) + dt.timedelta(n) if dated else n) for n in numbers]
+        if facts.kind(node) is Kind.FLOAT and any(map(_can_make_nan, node.walk())):
+            values.append("nan")
         return self._add(node, values, may_be_null(node, facts), by_day)
 
     def _add(
@@ -202,6 +204,11 @@ def _combinations(atoms: list[_Atom]) -> int:
 
 def _any_null(values: Iterable[Expr]) -> Expr:
     return combine(exp.Or, (exp.Is(this=value.copy(), expression=exp.Null()) for value in values))
+
+
+def _can_make_nan(node: Expr) -> bool:
+    partial = ("pow", "power", "sqrt", "ln", "log", "log2", "log10", "sin", "cos")
+    return isinstance(node, exp.Mod) or called(node) in partial
 
 
 def _asks_for_null(node: Expr) -> bool:

@@ -106,7 +106,7 @@ def _kept_as_written(tokens: list[Token]) -> list[Token]:
             written += [(TokenType.STRING, third.text.lower()), (TokenType.COMMA, ",")]
         elif is_call and word in _KNOWN - _SYNTAX and _names_function(token, kept):
             written = [(TokenType.VAR, _MASK + fold(token.text))]
-        elif _is_interval_text(token, second, third):
+        elif _is_typed_text(token, second, third):
             used = 2
             written = [(TokenType.STRING, second.text), (TokenType.DCOLON, "::"), *written]
         kept += [Token(*part, token.line, token.col, token.start, token.end) for part in written]
@@ -120,11 +120,23 @@ def _names_function(token: Token, before: list[Token]) -> bool:
     return token.token_type in _NAMES
 
 
-def _is_interval_text(token: Token, text: Token, after: Token) -> bool:
-    """INTERVAL '1.5 days', which sqlglot would turn into INTERVAL '1.5' DAY: one day."""
-    has_unit = after.token_type is TokenType.VAR and after.text.lower() in INTERVAL_UNITS
-    return (token.token_type, text.token_type) == (TokenType.INTERVAL, TokenType.STRING) and (
-        not has_unit
+def _is_typed_text(token: Token, text: Token, after: Token) -> bool:
+    """Whether this is TYPE 'text' where sqlglot would misread it, but not 'text'::TYPE.
+
+    It takes INTERVAL '1.5 days' for INTERVAL '1.5' DAY, which is one day, and applies the cast
+    in DATE '2025-01-01'::VARCHAR first.
+    """
+    if text.token_type is not TokenType.STRING:
+        return False
+    if token.token_type is TokenType.INTERVAL:
+        return not (after.token_type is TokenType.VAR and after.text.lower() in INTERVAL_UNITS)
+    if after.token_type is TokenType.DCOLON and token.text.upper() in ("ZONE", ")"):
+        at = (text.start, after.end + 1)
+        raise RefusedError(
+            "this cast could be read in two ways", at=at, hint="Use CAST(... AS ...)."
+        )
+    return (
+        after.token_type is TokenType.DCOLON and token.token_type in DUCKDB.parser_class.TYPE_TOKENS
     )
 
 
@@ -133,6 +145,11 @@ def _plain(node: Expr) -> Expr:
     match node:
         case exp.Anonymous():
             node.set("this", fold(node.name.removeprefix(_MASK)))
+        case exp.Group():  # GROUP BY (a, b)
+            lists = (
+                key.expressions if isinstance(key, exp.Tuple) else [key] for key in node.expressions
+            )
+            node.set("expressions", [key for keys in lists for key in keys])
         case exp.RawString():
             return literal(node.name)
         case exp.If() if not isinstance(node.parent, exp.Case) or node.arg_key != "ifs":

@@ -226,12 +226,10 @@ def _cast(value: Expr, to: Kind, facts: Facts) -> Range:
 
 def _padded(node: Expr, found: Range, facts: Facts) -> Range:
     """Floats only approximate decimal arithmetic, and rounding would magnify the difference."""
-    exact = facts.kind(node) is Kind.INTEGER or facts.types.get(node) == "DOUBLE"
-
-    def pad(end: float, way: int) -> float:
-        return end if exact or end.is_integer() else end + way * abs(end) * 1e-6
-
-    return Range(pad(float(found.low), -1), pad(float(found.high), 1))
+    types = {facts.types.get(part, "") for part in node.walk()}
+    if isinstance(node, exp.Column) or not any(t.startswith(("DECIMAL", "FLOAT")) for t in types):
+        return found
+    return Range(found.low - abs(found.low) * 1e-6, found.high + abs(found.high) * 1e-6)
 
 
 def _power(base: Range, exponent: float) -> Range:

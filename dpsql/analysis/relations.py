@@ -48,6 +48,7 @@ class Operand:
     value: Expr  # cannot fail
     values: Range
     whole: bool
+    by_filter: bool = False  # the range is finite only thanks to the query's filters
 
 
 @dataclass(frozen=True)

@@ -125,9 +125,8 @@ class _Names:
         def name(node: Expr) -> Expr | None:
             if is_aggregate(node):
                 return self.value(node)
-            as_columns = substitute(node, self._known_column)
-            if as_columns in keys:
-                return as_columns
+            if (column := self._known_column(node)) in keys:
+                return column
             return self._alias(node) or self._column_or_alias(node)
 
         return substitute(tree, name)

@@ -26,12 +26,14 @@ def printable(text: str, *, lines: bool = False) -> str:
 def plain(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, bytes):
+        return "".join(f"\\x{byte:02X}" for byte in value)
     return f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
 def with_margin(value: Any, interval: Interval | None) -> tuple[str, str]:
     """A value and its ±, to the digits that the noise leaves any meaning in."""
-    if value is None or interval is None:
+    if value is None or interval is None or not math.isfinite(value):
         return "NULL" if value is None else printable(plain(value)), ""
     margin = max(value - interval[0], interval[1] - value)
     if isinstance(value, int):
@@ -82,4 +84,4 @@ def _json(value: Any) -> str:
             return plain(value)
         case float() if not math.isfinite(value):
             return json.dumps(json.dumps(value))
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=plain)

@@ -18,6 +18,9 @@ from dpsql.cli.script import feed
 from dpsql.cli.terminal import Terminal
 from dpsql.errors import Error, OperationalError
 
+_HABITS = {"help": ".help", "show tables": ".tables", "\\d": ".tables"}
+_HABITS |= dict.fromkeys(("exit", "quit", "\\q"), ".quit")
+
 
 def shell(terminal: Terminal) -> None:
     keys = KeyBindings()
@@ -41,7 +44,7 @@ def shell(terminal: Terminal) -> None:
         except EOFError:
             return
         try:
-            feed(terminal, io.StringIO(text))
+            feed(terminal, io.StringIO(_habit(text) or text))
         except Quit:
             return
         except Error as error:
@@ -55,10 +58,19 @@ def _enter(event: KeyPressEvent) -> None:
     buffer = event.current_buffer
     if buffer.complete_state and buffer.complete_state.current_completion:
         buffer.complete_state = None
-    elif buffer.text.lstrip().startswith(".") or is_blank(split(buffer.text)[1]):
+    elif _is_finished(buffer.text):
         buffer.validate_and_handle()
     else:
         buffer.newline()
+
+
+def _is_finished(text: str) -> bool:
+    return text.lstrip().startswith(".") or bool(_habit(text)) or is_blank(split(text)[1])
+
+
+def _habit(text: str) -> str | None:
+    """The command for what people type out of habit from other shells."""
+    return _HABITS.get(" ".join(text.lower().strip().rstrip(";").split()))
 
 
 def _budget(terminal: Terminal) -> tuple[str, str]:

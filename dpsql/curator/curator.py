@@ -58,7 +58,7 @@ class Curator:
             self._engine.refresh(name)
         for name in planned.public_sources:
             self._sandbox.copy_public(name, self._engine)
-        if not any(table.rounds for table in planned.tables):
+        if not planned.tables:
             return self._run(planned)
         entry = self.ledger.charge(planned.cost, query, parameters)
         answer = self._run(planned)

@@ -10,6 +10,8 @@ def notes(
     table: NoisyTable, learned: Mapping[int, Tally], unsure: Mapping[int, list[str]]
 ) -> Iterator[str]:
     """`unsure` has, for a tally, what the owner could declare in place of each doubtful bound."""
+    if table.groups == ():
+        yield "None of the groups that the policy declares passes this query's filter."
     for step in table.rounds:
         if isinstance(step, SelectGroups):
             yield (

@@ -61,7 +61,7 @@ def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
                 known.groups = tuple(sorted((k for k in chosen if _allowed(k, table)), key=repr))
             case LearnRanges(sql, lessons):
                 for n, learned in _learn(measure(sql), lessons, known):
-                    known.tallies[n] = _with_range(known.tallies[n], learned)
+                    known.tallies[n] = _with_range(known.tallies[n], learned, lessons[n].within)
             case LearnLimits(sql, lessons):
                 for n, learned in _learn(measure(sql), lessons, known):
                     known.tallies[n] = _with_limit(known.tallies[n], learned.high, known)
@@ -84,9 +84,9 @@ def _learn(
         learned = bounds.learn(
             people[n], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
         )
-        if not learned.sure:
+        if not learned.sure and not lesson.within.finite:
             known.unsure[n].append(lesson.declaration)
-        yield n, learned.values
+        yield n, lesson.within if lesson.within.finite and not learned.sure else learned.values
 
 
 def _add_noise(exact: list[tuple[Any, ...]], known: _Released) -> dict[int, list[list[int]]]:
@@ -110,11 +110,11 @@ def _allowed(key: Key, table: NoisyTable) -> bool:
     return all(tuple(key[i] for i in d.positions) in d.keys for d in table.domains)
 
 
-def _with_range(tally: Tally, learned: Range) -> Tally:
+def _with_range(tally: Tally, learned: Range, within: Range) -> Tally:
     room = _ROOM_FOR_SUMS if tally.shape is Shape.SUM and tally.rows is None else 1
     low, high = learned.low * room, learned.high * room
     found = Range(math.trunc(low), math.trunc(high)) if tally.whole else Range(low, high)
-    return replace(tally, values=found.within(tally.values))
+    return replace(tally, values=found.within(within))
 
 
 def _with_limit(tally: Tally, rows: float, known: _Released) -> Tally:

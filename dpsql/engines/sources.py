@@ -2,7 +2,9 @@
 
 import glob
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -11,7 +13,7 @@ from sqlglot import ParseError, TokenError, exp
 from dpsql.engines.csv import scan_csv
 from dpsql.engines.embedded import Connection
 from dpsql.policy.model import Policy, Table
-from dpsql.sql.trees import column, select, template, to_sql, try_cast
+from dpsql.sql.trees import column, literal, select, template, to_sql, try_cast
 from dpsql.sql.types import Kind, fold, kind
 
 DATABASE = "owner"  # the name under which a DuckDB file is attached
@@ -23,11 +25,11 @@ _CSV = tuple(f".{name}{zipped}" for name in ("csv", "tsv", "txt") for zipped in 
 @dataclass(frozen=True)
 class Source:
     query: exp.Select
-    pattern: str | None  # of its files; None for a table of a DuckDB file
+    files: Callable[[], list[str]] = list  # as they now are; none for a table of a DuckDB file
 
     def version(self) -> object:
         """Something that changes when the files do."""
-        stats = ((file, os.stat(file)) for file in _files(self.pattern or ""))
+        stats = ((file, os.stat(file)) for file in self.files())
         return [(file, stat.st_mtime_ns, stat.st_size) for file, stat in stats]
 
 
@@ -37,18 +39,19 @@ def open_source(cursor: Connection, table: Table, policy: Policy, before: dict[s
     types = _declared_types(cursor, table)
     is_file = table.source.lower().endswith(_PARQUET + _CSV) or "/" in table.source
     if policy.database and not is_file:
-        return Source(_typed(cursor, _stored_table(cursor, table), types), None)
-    pattern = _pattern(table.source, policy.folder)
-    if not (files := _files(pattern)):
+        return Source(_typed(cursor, _stored_table(cursor, table), types))
+    find = partial(_files, table.source, policy.folder)
+    if not (files := find()):
         fix = f"Name a Parquet or CSV file, a glob or a folder, relative to {policy.folder}."
         raise place.error(f"there is no file at `{table.source}`", fix)
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
     if not _is_parquet(files[0]):
         types |= {fold(name): type_ for name, type_ in before.items()}
-        return Source(scan_csv(cursor, table, files, types), pattern)
-    scan = template("SELECT * FROM read_parquet($files, union_by_name = true)", files=pattern)
-    return Source(_typed(cursor, scan.args["from_"].this, types), pattern)
+        return Source(scan_csv(cursor, table, files, types), find)
+    listed = exp.Array(expressions=[literal(glob.escape(file)) for file in files])
+    scan = template("SELECT * FROM read_parquet($files, union_by_name = true)", files=listed)
+    return Source(_typed(cursor, scan.args["from_"].this, types), find)
 
 
 def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
@@ -67,19 +70,22 @@ def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
     return types
 
 
-def _pattern(source: str, folder: Path) -> str:
-    source = os.path.expanduser(source)
-    path = folder / source
-    if path.is_dir():
-        patterns = [os.path.join(glob.escape(str(path)), "**", f"*{s}") for s in _PARQUET + _CSV]
-        return next(filter(_files, patterns), "")
-    if path.exists():
-        return glob.escape(str(path))
-    return os.path.join(glob.escape(str(folder)), source)
-
-
-def _files(pattern: str) -> list[str]:
-    return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True, include_hidden=True)))
+def _files(source: str, folder: Path) -> list[str]:
+    """Hidden files, and a folder's own such as `_temporary`, are often second copies of rows."""
+    path = folder / os.path.expanduser(source)
+    if path.is_file():
+        return [str(path)]
+    if not path.is_dir():
+        found = glob.glob(os.path.expanduser(source), root_dir=folder, recursive=True)
+        return sorted(str(folder / file) for file in found if (folder / file).is_file())
+    inside = [
+        str(path / file)
+        for file in sorted(glob.glob("**", root_dir=path, recursive=True))
+        if not any(part[0] == "_" and "=" not in part for part in Path(file).parts)
+        and (path / file).is_file()
+    ]
+    kinds = ([file for file in inside if file.lower().endswith(ends)] for ends in (_PARQUET, _CSV))
+    return next(filter(None, kinds), [])
 
 
 def _is_parquet(file: str) -> bool:

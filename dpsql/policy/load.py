@@ -2,7 +2,6 @@
 
 import codecs
 import datetime as dt
-import math
 import os
 import sys
 import tomllib
@@ -172,6 +171,11 @@ def _column(name: str, section: Section) -> Declared:
 
 
 def _bound(value: object) -> Bound | None:
+    if isinstance(value, dt.datetime) and value.tzinfo:
+        try:
+            return value.astimezone().replace(tzinfo=None)  # queries run in the local time zone
+        except OverflowError:
+            raise ValueError(f"cannot be {value}. Leave out its offset") from None
     if isinstance(value, dt.date):
         return value
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_BOUND:
@@ -186,9 +190,10 @@ def _values(values: object) -> tuple[Value, ...] | None:
     if not isinstance(values, list) or not values:
         raise ValueError(f'cannot be {values!r}. Write a list such as ["free", "pro"]')
     for value in values:
-        if isinstance(value, list | dict) or (isinstance(value, float) and math.isnan(value)):
+        too_large = isinstance(value, int | float) and not abs(value) <= MAX_BOUND
+        if isinstance(value, list | dict) or too_large:
             raise ValueError(f"cannot hold {value!r}. List text, numbers, dates or booleans")
-    return tuple(values)
+    return tuple(_bound(v) or v if isinstance(v, dt.datetime) else v for v in values)
 
 
 def _by_name(place: Place, items: list[_Named]) -> dict[str, _Named]:

@@ -66,8 +66,7 @@ def in_days(moment: dt.date) -> float:
     """Days since 1970, which is how ranges of dates and timestamps are counted."""
     if not isinstance(moment, dt.datetime):
         moment = dt.datetime.combine(moment, dt.time())
-    local = moment.astimezone().replace(tzinfo=None) if moment.tzinfo else moment
-    return (local - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1)
+    return (moment - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1)
 
 
 def as_number(bound: Bound) -> float:

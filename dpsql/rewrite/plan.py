@@ -11,6 +11,7 @@ from fractions import Fraction
 from dpsql.analysis.domains import Domain, Key
 from dpsql.privacy.accounting import Cost
 from dpsql.privacy.bounds import Search
+from dpsql.privacy.range import Range
 from dpsql.privacy.selection import Ballot
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
@@ -32,6 +33,7 @@ class Lesson:
     search: Search
     both_ends: bool
     declaration: str  # what the owner could write to make it needless
+    within: Range  # what is known of it already
 
 
 @dataclass(frozen=True)

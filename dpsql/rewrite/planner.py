@@ -18,6 +18,7 @@ from dpsql.policy.section import dotted
 from dpsql.privacy import bounds
 from dpsql.privacy.accounting import Cost, exact
 from dpsql.privacy.estimators import shape_for
+from dpsql.privacy.range import Range
 from dpsql.privacy.selection import ballot
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally
@@ -39,6 +40,7 @@ from dpsql.sql.trees import to_sql, unqualified
 SELECTION_SHARE = Fraction(1, 3)  # of the query's ε
 LEARNING_SHARE = Fraction(15, 100)  # of a tally's ε, for a limit or for a range's magnitude
 BOTH_ENDS_SHARE = Fraction(20, 100)
+WIDE_FILTER = 10_000  # a filter this wide may only keep out nonsense, so a range is learned in it
 
 
 def plan(analysis: Analysis, offer: Cost) -> Plan:
@@ -51,7 +53,7 @@ def plan(analysis: Analysis, offer: Cost) -> Plan:
             noisy = tuple(_noisy_table(each, epsilon, delta) for each in aggregations)
             rounds = [step for table in noisy for step in table.rounds]
             selects = any(isinstance(step, SelectGroups) for step in rounds)
-            cost = Cost(offer.epsilon if rounds else 0.0, offer.delta if selects else 0.0)
+            cost = Cost(offer.epsilon, offer.delta if selects else 0.0)
             sources = tuple(name for each in aggregations for name in each.source.sources)
             values = {output.field.name for table in noisy for output in table.outputs}
             release, with_intervals = add_intervals(query, values)
@@ -102,21 +104,21 @@ def _tally(
     once_each = source.person is None or (shape is Shape.PEOPLE and not aggregation.keys)
     rows = 1 if once_each else source.max_rows
 
-    range_ = limit = None
-    if not shape.counts and not operand.values.finite:
-        ends = (
-            shape.terms > 1 and math.isinf(operand.values.low) and math.isinf(operand.values.high)
-        )
+    values, range_, limit = operand.values, None, None
+    if operand.by_filter and values.high - values.low > WIDE_FILTER:
+        values = Range(0 if values.low >= 0 else -math.inf, 0 if values.high <= 0 else math.inf)
+    if not shape.counts and not values.finite:
+        ends = shape.terms > 1 and math.isinf(values.low) and math.isinf(values.high)
         share = epsilon * (BOTH_ENDS_SHARE if ends else LEARNING_SHARE)
         search = bounds.INTEGERS if operand.whole else bounds.NUMBERS
-        range_ = Lesson(share, search, ends, _range_declaration(source, operand))
+        range_ = Lesson(share, search, ends, _range_declaration(source, operand), operand.values)
     if rows is None:
         search = bounds.SUM_LIMITS if shape is Shape.SUM else bounds.ROW_LIMITS
         declaration = f"max_rows = ...  under [{dotted('tables', source.table)}]"
-        limit = Lesson(epsilon * LEARNING_SHARE, search, False, declaration)
+        limit = Lesson(epsilon * LEARNING_SHARE, search, False, declaration, Range())
     left = epsilon - sum(lesson.epsilon for lesson in (range_, limit) if lesson)
     label = ", ".join(each.label for each in users)
-    tally = Tally(label, shape, operand.values, operand.whole, rows, not once_each, left)
+    tally = Tally(label, shape, values, operand.whole, rows, not once_each, left)
     return tally, range_, limit
 
 

@@ -81,7 +81,9 @@ def literal(value: object) -> Expr:
         case int():
             return exp.Literal.number(int(value))
         case Decimal() if value.is_finite():
-            return exp.Literal.number(f"{value:f}")
+            digits = f"{value.copy_abs():f}"
+            number = exp.Literal(this=digits if "." in digits else f"{digits}.", is_string=False)
+            return exp.Neg(this=number) if value < 0 else number
         case float() | Decimal():
             return _typed(repr(float(value)), exp.DType.DOUBLE)
         case str():

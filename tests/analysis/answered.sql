@@ -81,6 +81,14 @@ SELECT SUM(-mark ^ 2), SUM(1 + mark % 3 * 2), SUM(10 - (mark - 3)), SUM(mark // 
 -- casts
 SELECT SUM("post code"::INT), SUM(TRY_CAST(town AS INT) IS NULL), SUM(credit::DECIMAL(6, 1)),
     SUM(credit::INT), SUM(TRY(100 // (age - 20))), count_if("post code" = 501) FROM members
+-- a cast after a typed literal
+SELECT DATE '2025-01-01'::VARCHAR, count_if(arrived >= TIMESTAMP '2025-02-01 23:00:00'::DATE) FROM visits
+-- an alias wins in HAVING over a column that is only part of a key
+SELECT mark // 5 AS mark, COUNT(*) FROM poll GROUP BY mark // 5 HAVING mark // 5 = 0 ORDER BY 1
+-- keys in parentheses
+SELECT vote, mark > 4, COUNT(*) FROM poll GROUP BY (vote, mark > 4) ORDER BY ALL
+-- a filter far wider than the values
+SELECT STDDEV(fee), AVG(fee), SUM(-fee) FROM visits WHERE fee BETWEEN 0 AND 1e12
 -- the clock
 SELECT count_if(joined < current_date - 400), count_if(joined < now()), AVG(year(age(joined))), today(),
     COUNT(time_bucket(INTERVAL 2 DAY, joined)) FROM members

@@ -8,6 +8,8 @@ SELECT id, COUNT(*) FROM visits GROUP BY id
 SELECT DISTINCT id FROM visits
 SELECT COUNT(*) FROM visits GROUP BY room, visit_id
 SELECT SUM(pieces) FROM snacks GROUP BY visit_id
+-- whether any private row exists
+SELECT DISTINCT 1 FROM members WHERE age > 99
 -- there is no column
 SELECT COUNT(*) FROM members WHERE phone LIKE 'm1%'
 SELECT door_code FROM rooms

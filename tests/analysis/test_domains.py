@@ -73,6 +73,16 @@ def test_keys_of_one_column_come_only_in_their_real_combinations(club):
     assert [row[:2] for row in club.rows(sql)] == [((m + 2) // 3, m) for m in range(1, 13)]
 
 
+@pytest.mark.parametrize("key", ["floor(m * 100 / 5)", "floor(x % (m - 1.15))"])
+def test_rounding_and_nan_lose_no_group(make, key):
+    rows = "SELECT (i / 100)::DECIMAL(4, 2) AS m, 0.5::DOUBLE AS x FROM range(116) t(i)"
+    columns = "m = { min = 0, max = 1.15 }\nx = { min = 0, max = 1 }"
+    world = make(rows, one_table("one_row_per_person = true", columns))
+    assert (
+        sum(n for _, n in world.rows(f"SELECT {key}, COUNT(*) FROM t GROUP BY 1", delta=0)) == 116
+    )
+
+
 def test_rows_outside_a_declared_domain_belong_to_no_group(make):
     rows = "SELECT ['a', 'z', NULL][1 + i % 3] AS g, 'x' AS h FROM range(300) t(i)"
     world = make(rows, one_table("one_row_per_person = true", 'g = { values = ["a"] }'))

@@ -106,7 +106,9 @@ def test_commands_completion_errors_and_history(start):
     shell.type(" WHERE cred", "credit +DOUBLE")
     shell.type(TAB, "WHERE credit")
     shell.run(" > 0;" + ENTER, "Refused: this would show rows")
-    start().type(UP, "SELECT 1 FROM members WHERE credit > 0;")
+    shell.child.send("exit" + ENTER)
+    shell.child.expect(pexpect.EOF)
+    start().type(UP + UP, "SELECT 1 FROM members WHERE credit > 0;")
 
 
 def test_ctrl_c_cancels_the_query_and_not_the_shell(start):

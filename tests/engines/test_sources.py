@@ -22,12 +22,14 @@ def ask(con, sql):
 
 
 @pytest.mark.parametrize(
-    "source", ["hive", "hive/", "hive/*/*.parquet", "one [1].parquet", "t.csv"]
+    "source", ["hive", "hive/", "hive/half*/*.parquet", "one [1].parquet", "t.csv"]
 )
 def test_files_globs_and_folders_are_found_from_the_policy(tmp_path, source):
     (folder := tmp_path / "[a] b'c").mkdir()
     duckdb.sql(ROWS).write_parquet(str(folder / "hive"), partition_by=["half"])
-    (folder / "hive" / "_SUCCESS").touch()
+    for stray in ("_SUCCESS", "half=0/._data_0.parquet", "_temporary/0.parquet", ".old/0.parquet"):
+        (folder / "hive" / stray).parent.mkdir(exist_ok=True)
+        (folder / "hive" / stray).touch()
     duckdb.sql(ROWS).write_parquet(str(folder / "one [1].parquet"))
     duckdb.sql(ROWS).write_csv(str(folder / "t.csv"))
     with connect(folder, source) as con:

@@ -62,6 +62,12 @@ def via(references, column="id"):
         (GOOD + "columns.age.min = 2020-01-01", "tables.t.columns.age.min", "numbers by numbers"),
         (GOOD + 'columns.day.min = "2020-01-01"', "tables.t.columns.day.min", "without quotes"),
         (GOOD + "columns.plan.min = 1", "tables.t.columns.plan.min", "another `type`"),
+        (GOOD + f"columns.age.values = [{10**400}]", "tables.t.columns.age.values", "List text"),
+        (
+            GOOD + "columns.day.min = 0001-01-01T00:00:00+14:00",
+            "tables.t.columns.day.min",
+            "offset",
+        ),
         (GOOD + "columns.plan.values = []", "tables.t.columns.plan.values", "Write a list"),
         (GOOD + 'columns.age.values = ["a"]', "tables.t.columns.age.values", "only text in quotes"),
         (GOOD + 'columns.age.type = "INTT"', "tables.t.columns.age.type", "BIGINT"),

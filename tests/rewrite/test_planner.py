@@ -27,6 +27,12 @@ def test_the_mechanisms_spend_exactly_what_is_charged(club, monkeypatch, sql):
     assert sum(shares) == Fraction(7, 10)
 
 
+def test_a_wide_filter_is_kept_as_the_range_when_people_are_too_few_to_learn_one(club):
+    sql = "SELECT AVG(credit) FROM members WHERE credit BETWEEN -1e6 AND 1e6"
+    assert "-1e+06 to 1e+06" not in club.ask(sql, epsilon=10).notes[0]
+    assert any("-1e+06 to 1e+06" in club.ask(sql, epsilon=1e-6).notes[0] for _ in range(2))
+
+
 def test_delta_is_charged_only_to_select_groups(club):
     assert club.ask("SELECT tier, AVG(credit) FROM members GROUP BY 1").cost.delta == 0
     assert club.ask("SELECT town, AVG(credit) FROM members GROUP BY 1").cost.delta == 1e-6
