@@ -138,7 +138,8 @@ class Ledger:
     def _transaction(self, mode: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
         uri = f"{self._path.absolute().as_uri()}?mode=rw"  # rw: a lost ledger is not made anew
         try:
-            with closing(sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)) as db:
+            opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
+            with closing(opened) as db:
                 db.execute("PRAGMA synchronous = EXTRA")
                 db.execute(f"BEGIN {mode}")
                 self._verify(db)
