@@ -50,9 +50,8 @@ def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
     known = _Released(table.groups or (), dict(table.tallies))
 
     def measure(sql: Expr) -> list[tuple[Any, ...]]:
-        ranged = {n: t for n, t in known.tallies.items() if t.shape.counts or t.values.finite}
         groups = Data(GROUPS, _keys(table, known.groups))
-        return engine(with_grids(sql, ranged), groups)
+        return engine(with_grids(sql, known.tallies), groups)
 
     for step in table.rounds:
         match step:

@@ -44,6 +44,10 @@ class Tally:
     scaled: bool  # False only where no person can have two rows
     epsilon: Fraction  # for the noise alone
 
+    @property
+    def has_range(self) -> bool:
+        return self.shape.counts or self.values.finite
+
 
 @dataclass(frozen=True)
 class Grid:

@@ -20,8 +20,7 @@ def explain(plan: Plan) -> list[str]:
 def _table(table: NoisyTable) -> Iterator[str]:
     if table.keys:
         yield "Groups: " + ("selected" if table.groups is None else f"{len(table.groups)}, public")
-    ranged = {n: t for n, t in table.tallies.items() if t.shape.counts or t.values.finite}
-    known = {n: tally for n, tally in ranged.items() if tally.rows is not None}
+    known = {n: t for n, t in table.tallies.items() if t.has_range and t.rows is not None}
     for number, step in enumerate(table.rounds, 1):
         yield ""
         match step:
@@ -39,7 +38,7 @@ def _table(table: NoisyTable) -> Iterator[str]:
                 for n, lesson in lessons.items():
                     yield f"  tally {n}, {table.tallies[n].label}: {_share(lesson.epsilon)}"
                 yield "  sensitivity 1 (each person is in one bin), a noisy count and a noisy max"
-                sql = with_grids(sql, ranged)
+                sql = with_grids(sql, table.tallies)
             case Measure(sql):
                 yield f"Round {number}, measure:"
                 yield from _tallies(table.tallies, known)

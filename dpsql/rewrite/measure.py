@@ -58,8 +58,8 @@ def votes(aggregation: Aggregation, most: int) -> Expr:
 
 
 def with_grids(sql: Expr, tallies: Mapping[int, Tally]) -> Expr:
-    """Fill in the `$names` of each of these tallies' grids."""
-    grids = {n: grid(tally) for n, tally in tallies.items()}
+    """Fill in the `$names` of the grid of each of these tallies whose range is known."""
+    grids = {n: grid(tally) for n, tally in tallies.items() if tally.has_range}
     values = {f"{name}_{n}": v for n, found in grids.items() for name, v in asdict(found).items()}
     return fill(sql, values | {f"row_{n}": found.row for n, found in grids.items()})
 
