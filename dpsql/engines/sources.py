@@ -71,6 +71,15 @@ def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
 
 
 def _files(source: str, folder: Path) -> list[str]:
+    """Each file once, however many links lead to it: a row read twice would count as two people."""
+    real = {file: os.path.realpath(file) for file in _matches(source, folder)}
+    once: dict[str, str] = {}
+    for file in sorted(real, key=lambda file: real[file] != file):  # links last
+        once.setdefault(real[file], file)
+    return sorted(once.values())
+
+
+def _matches(source: str, folder: Path) -> list[str]:
     """Hidden files, and a folder's own such as `_temporary`, are often second copies of rows."""
     path = folder / os.path.expanduser(source)
     if path.is_file():

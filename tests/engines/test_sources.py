@@ -36,6 +36,14 @@ def test_files_globs_and_folders_are_found_from_the_policy(tmp_path, source):
         assert ask(con, "SELECT half, COUNT(*) FROM t GROUP BY 1") == [(0, 50), (1, 50)]
 
 
+@pytest.mark.parametrize("source", ["hive", "hive/*/*.parquet"])
+def test_a_file_that_a_link_also_leads_to_is_read_once(tmp_path, source):
+    duckdb.sql(ROWS).write_parquet(str(tmp_path / "hive"), partition_by=["half"])
+    (tmp_path / "hive" / "current").symlink_to("half=1")
+    with connect(tmp_path, source, "one_row_per_person = true") as con:
+        assert ask(con, "SELECT half, COUNT(*) FROM t GROUP BY 1") == [(0, 50), (1, 50)]
+
+
 @pytest.mark.parametrize("source", ["people", "main.people", "sales.recent"])
 def test_a_duckdb_file_is_opened_read_only(tmp_path, source):
     with duckdb.connect(file := tmp_path / "shop.duckdb") as db:
