@@ -25,8 +25,11 @@ from dpsql.sql.trees import (
 )
 from dpsql.sql.types import MOMENTS, NUMBERS, SIGNED_INTEGERS, Kind, kind
 
-COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ)
-ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
+_COMPARISONS = (
+    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE),
+    *(exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In),
+)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
 
 _SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
 _SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
@@ -80,18 +83,19 @@ def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
 
 def _step(node: Expr, types: Types) -> Expr:
     """The node, unguarded, over guarded children."""
+    moment = _compared_moment(node, types)
 
     def child(part: Expr) -> Expr:
         if _is_condition(part):
             return guard_condition(part, types)
         if isinstance(part, exp.If):
             return _step(part, types)
-        if part.is_string and (moment := _compared_moment(node, types)):
+        if moment and part.is_string:
             return try_cast(part, moment)
         if part not in types:
             return part.copy()
         # One TRY does for a run of arithmetic: a NULL would pass through all of it.
-        if isinstance(part, ARITHMETIC) and isinstance(node, ARITHMETIC):
+        if isinstance(part, _ARITHMETIC) and isinstance(node, _ARITHMETIC):
             return guard(part, types) if _cannot_fail(node, types) else _step(part, types)
         return guard(part, types)
 
@@ -111,7 +115,7 @@ def _cannot_fail(node: Expr, types: Types) -> bool:
             return types[node] == "DOUBLE" and all(_is_number(part, types) for part in parts)
         case exp.Case() if not node.this:
             return all(_fits(result, types[node], types) for result in case_results(node))
-        case _ if isinstance(node, (*COMPARISONS, exp.Between, exp.In)):
+        case _ if isinstance(node, _COMPARISONS):
             return bool(_compared_moment(node, types)) or _comparable(parts, types)
     return called(node) == "try"
 
@@ -142,7 +146,7 @@ def _fits(part: Expr, type_: str, types: Types) -> bool:
 
 def _compared_moment(node: Expr, types: Types) -> str | None:
     """The type of a date or timestamp that is compared with text literals only."""
-    if isinstance(node, (*COMPARISONS, exp.Between, exp.In)):
+    if isinstance(node, _COMPARISONS):
         found = {types.get(part, "") for part in node.iter_expressions() if not part.is_string}
         if len(found) == 1 and kind(type_ := found.pop()) in MOMENTS:
             return type_

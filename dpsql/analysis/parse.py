@@ -24,7 +24,7 @@ MAX_PARENTHESES = 30
 
 _MASK = "\0"  # no query holds it, so sqlglot knows no function that starts with it
 _KNOWN = DUCKDB.parser_class.FUNCTIONS.keys() | DUCKDB.parser_class.FUNCTION_PARSERS.keys()
-_SYNTAX = {"CAST", "TRY_CAST", "IF", "POSITION", "SUBSTRING", "TRIM"}
+_TRANSLATED = _KNOWN - {"CAST", "TRY_CAST", "IF", "POSITION", "SUBSTRING", "TRIM"}  # syntax
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER, TokenType.LEFT, TokenType.RIGHT, TokenType.DATE}
 _STARTS = {TokenType.SELECT, TokenType.FROM, TokenType.WITH, TokenType.L_PAREN, TokenType.VALUES}
 _AS_CALLS: dict[type[Expr], tuple[str, ...]] = {
@@ -104,7 +104,7 @@ def _kept_as_written(tokens: list[Token]) -> list[Token]:
             used = 4
             written = [(TokenType.VAR, f"{_MASK}date_part"), (TokenType.L_PAREN, "(")]
             written += [(TokenType.STRING, third.text.lower()), (TokenType.COMMA, ",")]
-        elif is_call and word in _KNOWN - _SYNTAX and _names_function(token, kept):
+        elif is_call and word in _TRANSLATED and _names_function(token, kept):
             written = [(TokenType.VAR, _MASK + fold(token.text))]
         elif _is_typed_text(token, second, third):
             used = 2
