@@ -1,5 +1,6 @@
 """All that an analyst sees of one statement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,3 +19,9 @@ class Answer:
     cost: Cost
     notes: list[str]
     is_plan: bool = False  # the lines of EXPLAIN
+
+
+def listing(names: Sequence[str], rows: list[Row]) -> Answer:
+    """Rows that cost nothing and have no noise, such as a plan or the list of tables."""
+    columns = [Field(name, "VARCHAR") for name in names]
+    return Answer(columns, rows, [(None,) * len(names)] * len(rows), Cost(0.0), [])

@@ -44,7 +44,7 @@ _NAMES = {
     "November December",
 }
 
-Key = tuple[str | None, ...]  # one text for each key of a group
+Group = tuple[str | None, ...]  # one text for each of its keys
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Domain:
     """The combinations that the keys at some positions can take."""
 
     positions: tuple[int, ...]
-    keys: frozenset[Key]
+    keys: frozenset[Group]
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class _Atoms:
 
 def _evaluate(
     keys: list[tuple[Expr, Expr]], filters: list[Expr], atoms: _Atoms, facts: Facts
-) -> frozenset[Key] | None:
+) -> frozenset[Group] | None:
     """`keys` has each key in terms of atoms, and as the query has it."""
     trees = [tree for tree, _ in keys]
     used = atoms.used(*trees)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from dpsql.answer import Answer
+from dpsql.answer import Row, listing
 from dpsql.cli.chart import chart
 from dpsql.cli.formats import FORMATS, plain
 from dpsql.cli.terminal import Terminal
 from dpsql.errors import ProgrammingError, did_you_mean
 from dpsql.policy.model import Declared, ForeignKey, Nobody, OneRowPerPerson, Table, Unit
-from dpsql.privacy.accounting import Cost
-from dpsql.sql.data import Field
 from dpsql.sql.types import fold
 
 Action = Callable[[Terminal, str], None]
@@ -131,9 +129,8 @@ def quit_(terminal: Terminal, _: str) -> None:
     raise Quit
 
 
-def _show(terminal: Terminal, names: Sequence[str], rows: Iterable[tuple[object, ...]]) -> None:
-    found, columns = list(rows), [Field(name, "VARCHAR") for name in names]
-    terminal.show(Answer(columns, found, [(None,) * len(names)] * len(found), Cost(0.0), []))
+def _show(terminal: Terminal, names: Sequence[str], rows: Iterable[Row]) -> None:
+    terminal.show(listing(names, list(rows)))
 
 
 def _whose(table: Table) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from dpsql.answer import Answer, Interval
 
 FORMATS = ("table", "csv", "json")
+CANCELLED = "Cancelled. A query that had begun to read stays charged."
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from dpsql import errors
-from dpsql.cli.formats import FORMATS, printable
+from dpsql.cli.formats import CANCELLED, FORMATS, printable
 from dpsql.privacy.accounting import valid_delta, valid_epsilon
 
 _ABOUT = """\
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(str(error))
         return {errors.RefusedError: 3, errors.BudgetError: 4}.get(type(error), 1)
     except KeyboardInterrupt:
-        _say("Cancelled. A query that had begun to read stays charged.")
+        _say(CANCELLED)
         return 130
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as in `dpsql ... | head`, which is no fault

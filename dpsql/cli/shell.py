@@ -14,6 +14,7 @@ from pygments.lexers.sql import PostgresLexer
 from dpsql.analysis.statements import is_blank, split
 from dpsql.cli.commands import Quit
 from dpsql.cli.completion import SqlCompleter
+from dpsql.cli.formats import CANCELLED
 from dpsql.cli.script import feed
 from dpsql.cli.terminal import Terminal
 from dpsql.errors import Error, OperationalError
@@ -50,7 +51,7 @@ def shell(terminal: Terminal) -> None:
         except Error as error:
             terminal.say(str(error), "red")
         except KeyboardInterrupt:
-            terminal.say("Cancelled. A query that had begun to read stays charged.", "yellow")
+            terminal.say(CANCELLED, "yellow")
 
 
 def _enter(event: KeyPressEvent) -> None:

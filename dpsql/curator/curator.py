@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbers import Number
 
 from dpsql.analysis.analyse import analyse
-from dpsql.answer import Answer, Interval, Row
+from dpsql.answer import Answer, Interval, Row, listing
 from dpsql.curator import rounds
 from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.sandbox import Sandbox
@@ -48,11 +48,10 @@ class Curator:
 
     def explain(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         rows: list[Row] = [(line,) for line in explain(self.plan(query, parameters, offer))]
-        columns = [Field("plan", "VARCHAR")]
-        return Answer(columns, rows, [(None,)] * len(rows), Cost(0.0), [], is_plan=True)
+        return replace(listing(["plan"], rows), is_plan=True)
 
     def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
-        """The charge is durable before any private row is read, and is never refunded."""
+        """The charge is durable before the query reads a private row, and is never refunded."""
         planned = self.plan(query, parameters, offer)
         for name in planned.private_sources:
             self._engine.refresh(name)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dpsql.analysis.domains import Key
+from dpsql.analysis.domains import Group
 from dpsql.curator.notes import notes
 from dpsql.privacy import bounds, noise, selection
 from dpsql.privacy.estimators import estimate
@@ -39,7 +39,7 @@ _ROOM_FOR_SUMS = 64
 class _Released:
     """What the rounds so far have made public."""
 
-    groups: tuple[Key, ...]
+    groups: tuple[Group, ...]
     tallies: dict[int, Tally]
     terms: dict[int, list[list[int]]] = field(default_factory=dict)  # by tally, then by group
     unsure: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
@@ -105,7 +105,7 @@ def _add_noise(exact: list[tuple[Any, ...]], known: _Released) -> dict[int, list
     return noisy
 
 
-def _allowed(key: Key, table: NoisyTable) -> bool:
+def _allowed(key: Group, table: NoisyTable) -> bool:
     return all(tuple(key[i] for i in d.positions) in d.keys for d in table.domains)
 
 
@@ -122,7 +122,7 @@ def _with_limit(tally: Tally, rows: float, known: _Released) -> Tally:
     return replace(tally, rows=rows if tally.shape is Shape.SUM else math.floor(rows))
 
 
-def _keys(table: NoisyTable, groups: tuple[Key, ...]) -> list[DataColumn]:
+def _keys(table: NoisyTable, groups: tuple[Group, ...]) -> list[DataColumn]:
     keys = [
         DataColumn(f.name, f.type, [key[i] for key in groups]) for i, f in enumerate(table.keys)
     ]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpsql.analysis.domains import Domain, Key
+from dpsql.analysis.domains import Domain, Group
 from dpsql.privacy.accounting import Cost
 from dpsql.privacy.bounds import Search
 from dpsql.privacy.range import Range
@@ -68,7 +68,7 @@ class NoisyTable:
     name: str
     keys: tuple[Field, ...]
     domains: tuple[Domain, ...]
-    groups: tuple[Key, ...] | None  # None if they are to be selected
+    groups: tuple[Group, ...] | None  # None if they are to be selected
     tallies: Mapping[int, Tally]
     rounds: tuple[Round, ...]
     outputs: tuple[Output, ...]

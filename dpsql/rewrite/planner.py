@@ -10,7 +10,7 @@ from fractions import Fraction
 from sqlglot import exp
 
 from dpsql.analysis.analyse import Analysis
-from dpsql.analysis.domains import MAX_GROUPS, Key
+from dpsql.analysis.domains import MAX_GROUPS, Group
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Aggregate, Aggregation, Operand, Private, Public, Released
 from dpsql.errors import RefusedError
@@ -122,7 +122,7 @@ def _tally(
     return tally, range_, limit
 
 
-def _public_groups(aggregation: Aggregation) -> tuple[Key, ...] | None:
+def _public_groups(aggregation: Aggregation) -> tuple[Group, ...] | None:
     """Every group, if all can be listed. A query for keys alone asks which of them have rows."""
     domains = aggregation.domains
     positions = [position for domain in domains for position in domain.positions]
