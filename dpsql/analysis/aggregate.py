@@ -9,36 +9,26 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from dpsql.analysis.aggregation import Aggregation, Key, Private
 from dpsql.analysis.binder import Binder, infer, types_of
 from dpsql.analysis.domains import key_domains
 from dpsql.analysis.facts import Facts
-from dpsql.analysis.functions import STATISTICS
 from dpsql.analysis.guard import guard, guard_condition, rehearse
-from dpsql.analysis.ranges import is_whole, value_range
+from dpsql.analysis.operands import measured
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Aggregate, Aggregation, Key, Operand, Private, Released
-from dpsql.analysis.resolve import Clauses, aggregates
-from dpsql.privacy.range import Range
-from dpsql.privacy.statistic import Statistic
+from dpsql.analysis.relations import Released
+from dpsql.analysis.resolve import Clauses, aggregates, arguments
 from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling
 from dpsql.sql.trees import (
     Expr,
-    called,
     is_constant,
-    literal,
     select,
     substitute,
-    template,
-    to_sql,
-    unqualified,
 )
-from dpsql.sql.types import NUMBERS, Kind
 
 MAX_AGGREGATES = 200
 MAX_KEYS = 32
-
-_SUPPORTED = "COUNT, SUM, AVG, VAR_POP, VAR_SAMP, STDDEV_POP and STDDEV_SAMP are."
 
 
 def aggregate(source: Private, clauses: Clauses, binder: Binder) -> Released:
@@ -49,8 +39,7 @@ def aggregate(source: Private, clauses: Clauses, binder: Binder) -> Released:
     if not keys and not calls:
         hint = "Ask how many there are: COUNT(*)."
         raise refusal("this would only tell whether any private row exists", clauses.items[0], hint)
-    parts = [_parts(call, source) for call in calls]
-    on_rows = [clauses.where, *keys, *(tree for _, *trees in parts for tree in trees)]
+    on_rows = [clauses.where, *keys, *(tree for call in calls for tree in arguments(call))]
     on_rows_present = [tree for tree in on_rows if tree is not None]
 
     column_types = {column: found.type for column, found in source.columns.items()}
@@ -69,58 +58,13 @@ def aggregate(source: Private, clauses: Clauses, binder: Binder) -> Released:
         tuple(_key(key, f"key_{n}", source, facts) for n, key in enumerate(keys, 1)),
         tuple(key_domains(keys, facts)),
         tuple(
-            Aggregate(
-                to_sql(unqualified(call)),
-                statistic,
-                _operand(statistic, value, condition, facts),
-                Field(f"value_{n}", type_),
+            measured(
+                call, Field(f"value_{n}", type_), facts, [source.person] if source.person else []
             )
-            for n, (call, (statistic, value, condition), type_) in enumerate(
-                zip(calls, parts, results, strict=True), 1
-            )
+            for n, (call, type_) in enumerate(zip(calls, results, strict=True), 1)
         ),
     )
     return Released(_after_noise(clauses, aggregation, calls, binder), (aggregation,))
-
-
-def _parts(call: Expr, source: Private) -> tuple[Statistic, Expr, Expr | None]:
-    """An aggregate's statistic, its value on each row, and the condition for a row to count."""
-    condition = call.expression.this if isinstance(call, exp.Filter) else None
-    call = call.this if isinstance(call, exp.Filter) else call
-    name = called(call)
-    if name not in STATISTICS:
-        raise refusal(f"`{name}` of private rows is not supported", call, _SUPPORTED)
-    statistic = STATISTICS[name]
-    value = call.expressions[0] if call.expressions else exp.Star()
-    if isinstance(value, exp.Distinct):
-        if name != "count" or value.expressions != [source.person]:
-            hint = "COUNT(DISTINCT ...) of the column that names the person is, and so is GROUP BY."
-            raise refusal("DISTINCT in an aggregate of private rows is not supported", call, hint)
-        return Statistic.PEOPLE, literal(1), condition
-    if name in ("count_if", "countif"):
-        both = exp.And(this=value.copy(), expression=condition.copy()) if condition else value
-        return statistic, literal(1), both
-    if name.startswith("count") and (isinstance(value, exp.Star) or value == source.person):
-        return statistic, literal(1), condition
-    return statistic, value, condition
-
-
-def _operand(statistic: Statistic, value: Expr, condition: Expr | None, facts: Facts) -> Operand:
-    facts = facts.given(condition)
-    number = guard(value, facts.types)
-    if facts.kind(value) in NUMBERS | {Kind.BOOLEAN}:
-        values, whole = value_range(value, facts), is_whole(value, facts)
-    elif statistic is Statistic.COUNT:
-        number = template("CASE WHEN NOT $value IS NULL THEN 1 END", value=number)
-        values, whole = Range(1, 1), True
-    else:
-        hint = "Turn it into one, as in epoch(...) or date_diff('day', ...)."
-        raise refusal("only numbers can be added up over private rows", value, hint)
-    if condition:
-        passes = guard_condition(condition, facts.types)
-        number = template("CASE WHEN $passes THEN $value END", passes=passes, value=number)
-    by_filter = values.finite and not value_range(value, replace(facts, conditions=())).finite
-    return Operand(number, values, whole, by_filter and values.low < values.high)
 
 
 def _key(key: Expr, name: str, source: Private, facts: Facts) -> Key:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dpsql.analysis.aggregate import aggregate
+from dpsql.analysis.aggregation import Private
 from dpsql.analysis.allow import allow
 from dpsql.analysis.binder import Binder
 from dpsql.analysis.parse import parse
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Private, Public, Relation, Released
+from dpsql.analysis.relations import Public, Relation, Released
 from dpsql.analysis.resolve import Clauses, Scope, resolve
 from dpsql.analysis.scan import columns, scan
 from dpsql.errors import did_you_mean

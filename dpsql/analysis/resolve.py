@@ -97,6 +97,13 @@ def aggregates(tree: Expr) -> list[Expr]:
     return [node for node in tree.dfs(prune=is_aggregate) if is_aggregate(node)]
 
 
+def arguments(call: Expr) -> list[Expr]:
+    if isinstance(call, exp.Filter):
+        return [*arguments(call.this), call.expression.this]
+    parts = (a.expressions[0] if isinstance(a, exp.Distinct) else a for a in call.expressions)
+    return [part for part in parts if not isinstance(part, exp.Star)]
+
+
 class _Names:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dpsql.analysis.relations import Private, Public
+from dpsql.analysis.aggregation import Private
+from dpsql.analysis.relations import Public
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import Column, Schema, TableSchema
 from dpsql.sql.data import SOURCES

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from dpsql.privacy.tally import Shape, Tally
-from dpsql.rewrite.plan import NoisyTable, SelectGroups
+from dpsql.rewrite.steps import NoisyTable, SelectGroups
 
 
 def notes(

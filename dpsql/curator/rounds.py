@@ -17,7 +17,7 @@ from dpsql.privacy.estimators import estimate
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import Shape, Tally, grid
 from dpsql.rewrite.measure import GROUPS, with_grids
-from dpsql.rewrite.plan import (
+from dpsql.rewrite.steps import (
     LearnLimits,
     LearnRanges,
     Lesson,

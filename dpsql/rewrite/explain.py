@@ -6,7 +6,8 @@ from fractions import Fraction
 from dpsql.privacy import noise
 from dpsql.privacy.tally import Shape, Tally, grid
 from dpsql.rewrite.measure import with_grids
-from dpsql.rewrite.plan import LearnLimits, LearnRanges, Measure, NoisyTable, Plan, SelectGroups
+from dpsql.rewrite.plan import Plan
+from dpsql.rewrite.steps import LearnLimits, LearnRanges, Measure, NoisyTable, SelectGroups
 from dpsql.sql.trees import Expr, to_sql
 
 

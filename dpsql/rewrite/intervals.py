@@ -9,7 +9,7 @@ from collections.abc import Collection
 
 from sqlglot import exp
 
-from dpsql.rewrite.plan import interval_ends
+from dpsql.rewrite.steps import interval_ends
 from dpsql.sql.trees import Expr, called, substitute
 
 _MONOTONE = {"try", "round", "floor", "ceil", "ceiling", "trunc", "sqrt", "cbrt", "exp", "ln"}

@@ -10,7 +10,7 @@ from functools import reduce
 
 from sqlglot import exp
 
-from dpsql.analysis.relations import Aggregation, Operand
+from dpsql.analysis.aggregation import Aggregation, Operand
 from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
 from dpsql.privacy.tally import Shape, Tally, grid
 from dpsql.sql.keys import as_text

@@ -8,7 +8,7 @@ from support import build
 from dpsql.curator import rounds
 from dpsql.privacy import noise
 from dpsql.rewrite.measure import with_grids
-from dpsql.rewrite.plan import LearnLimits, LearnRanges, SelectGroups
+from dpsql.rewrite.steps import LearnLimits, LearnRanges, SelectGroups
 from dpsql.sql.data import Data, DataColumn
 
 PEOPLE = """
