@@ -59,7 +59,10 @@ def aggregate(source: Private, clauses: Clauses, binder: Binder) -> Released:
         tuple(key_domains(keys, facts)),
         tuple(
             measured(
-                call, Field(f"value_{n}", type_), facts, [source.person] if source.person else []
+                call,
+                Field(f"value_{n}", type_),
+                facts,
+                {source.person: False} if source.person else {},
             )
             for n, (call, type_) in enumerate(zip(calls, results, strict=True), 1)
         ),

@@ -1,29 +1,41 @@
 """What the analyzer asks the rewriter to measure."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from dpsql.analysis.domains import Domain
-from dpsql.policy.schema import Column
+from dpsql.policy.model import Declared
+from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
+from dpsql.privacy.ruler import Spacing
 from dpsql.privacy.statistic import Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The column of the policy that a column of some rows is."""
+
+    table: str
+    declared: Declared
+    type: str
+
+
+@dataclass(frozen=True)
 class Private:
     """Each row belongs to one person, and depends on nobody else's rows."""
 
-    table: str
+    table: str  # the one whose `max_rows` a hint asks for
     rows: exp.Select  # with nothing selected yet; no part of it can fail
     person: Expr | None  # None where each row is a different person
     identifiers: frozenset[Expr]  # columns of which each value belongs to one person
     max_rows: int | None
-    columns: Mapping[Expr, Column]  # those that the analyst can name
+    columns: Mapping[Expr, Origin]  # for hints; computed and public columns may be missing
     sources: tuple[str, ...]  # every table that is read
+    anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,13 @@ class Operand:
     values: Range
     whole: bool
     by_filter: bool = False  # the range is finite only thanks to the query's filters
+    distinct: Expr | None = None  # rows count once where this is equal; it has one spelling
+    other: "Operand | None" = None  # the second of a pair, present on the very same rows
+    spacing: Spacing = field(default_factory=Spacing)
+
+    @property
+    def parts(self) -> tuple["Operand", ...]:
+        return (self, self.other) if self.other else (self,)
 
 
 @dataclass(frozen=True)
@@ -49,6 +68,14 @@ class Aggregate:
     statistic: Statistic
     operand: Operand
     field: Field
+    quantile: Quantile | None = None
+    swapped: bool = False  # the operand is the pair (x, y) of a call on (y, x)
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether it can be had for a union of groups from what is measured in each."""
+        counts_once = self.statistic is Statistic.PEOPLE or self.operand.distinct is not None
+        return not (counts_once or self.statistic.ranked)
 
 
 @dataclass(frozen=True)
@@ -60,3 +87,4 @@ class Aggregation:
     keys: tuple[Key, ...]
     domains: tuple[Domain, ...]
     aggregates: tuple[Aggregate, ...]
+    sets: tuple[tuple[int, ...], ...] | None = None  # the keys' positions in each grouping set

@@ -66,10 +66,36 @@ STATISTICS = {
     "sum": Statistic.SUM,
     "var_pop": Statistic.VAR_POP,
     "stddev_pop": Statistic.STDDEV_POP,
+    "approx_count_distinct": Statistic.COUNT,
+    **dict.fromkeys(("median", "quantile_cont", "approx_quantile"), Statistic.QUANTILE_CONT),
+    **dict.fromkeys(("quantile", "quantile_disc"), Statistic.QUANTILE_DISC),
+    **{each.name.lower(): each for each in Statistic if each.extreme or each.paired},
 }
 
-# Those that are not statistics are for public tables only.
-AGGREGATES = STATISTICS.keys() | _words("""
-    min max median mode quantile quantile_cont quantile_disc arg_min arg_max min_by max_by
-    any_value bool_and bool_or string_agg list array_agg corr covar_pop covar_samp
+# Aggregates that cannot be released across people, each with what to do instead.
+INSTEAD = {
+    **dict.fromkeys(
+        _words("any_value arbitrary first last"),
+        "It would show one person's value. GROUP BY the value, or ask for its MEDIAN.",
+    ),
+    **dict.fromkeys(
+        _words("arg_min arg_max argmin argmax min_by max_by"),
+        "It would show one person's value. GROUP BY the value, ORDER BY an aggregate and LIMIT 1.",
+    ),
+    **dict.fromkeys(
+        _words("string_agg group_concat listagg list array_agg"),
+        "It would list people's values. GROUP BY the value to see those that many people share.",
+    ),
+    **dict.fromkeys(
+        _words("grouping grouping_id"), "Use it with GROUP BY ROLLUP, CUBE or GROUPING SETS."
+    ),
+    "mode": "GROUP BY the value, ORDER BY COUNT(*) DESC and LIMIT 1.",
+    "bool_and": "One person could decide it. Count the exceptions: count_if(NOT ...).",
+    "bool_or": "One person could decide it. Count the cases: count_if(...).",
+}
+AGGREGATES = STATISTICS.keys() | INSTEAD.keys()
+
+WINDOWS = _words("""
+    row_number rank dense_rank rank_dense percent_rank cume_dist ntile lag lead
+    first_value last_value nth_value
 """)

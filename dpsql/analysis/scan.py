@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Private
+from dpsql.analysis.aggregation import Origin, Private
 from dpsql.analysis.relations import Public
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import Column, Schema, TableSchema
@@ -41,7 +41,8 @@ def scan(entry: TableSchema, schema: Schema) -> Public | Private:
             person = column("person", alias.name)
             sources += parent.sources
     identifiers = frozenset(_reference(entry, each) for each in _identifiers(entry, schema))
-    return Private(name, rows, person, identifiers, entry.table.max_rows, columns(entry), sources)
+    origins = {at: Origin(name, each.declared, each.type) for at, each in columns(entry).items()}
+    return Private(name, rows, person, identifiers, entry.table.max_rows, origins, sources)
 
 
 def columns(entry: TableSchema) -> dict[Expr, Column]:

@@ -1,15 +1,20 @@
 """What an analyst should know to read an answer, from public and released values only."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
+from fractions import Fraction
 
-from dpsql.privacy.tally import Shape, Tally
-from dpsql.rewrite.steps import NoisyTable, SelectGroups
+from dpsql.curator.cells import moment
+from dpsql.curator.columns import Known
+from dpsql.curator.searches import Found
+from dpsql.privacy.quantiles import Quantile
+from dpsql.privacy.range import Range
+from dpsql.privacy.ruler import SECOND
+from dpsql.privacy.tally import Tally
+from dpsql.rewrite.steps import FindQuantiles, NoisyTable, SelectGroups
 
 
-def notes(
-    table: NoisyTable, learned: Mapping[int, Tally], unsure: Mapping[int, list[str]]
-) -> Iterator[str]:
-    """`unsure` has, for a tally, what the owner could declare in place of each doubtful bound."""
+def notes(table: NoisyTable, known: Known) -> Iterator[str]:
     if table.groups == ():
         yield "None of the groups that the policy declares passes this query's filter."
     for step in table.rounds:
@@ -19,27 +24,76 @@ def notes(
                 f"{step.ballot.threshold:,.6g} people are withheld, and larger ones may be if "
                 "their people are in other groups too."
             )
-    changed = [n for n, tally in table.tallies.items() if learned[n] != tally]
+            if table.sets is not None and table.outputs:
+                yield "Totals cover the groups shown, and leave out those that are withheld."
+    changed = [n for n, tally in table.tallies.items() if known.tallies[n] != tally]
     for n in changed:
-        note = f"{learned[n].label}: {' and '.join(_findings(table.tallies[n], learned[n]))}."
-        if declarations := unsure.get(n):
+        tally = known.tallies[n]
+        note = f"{tally.label}: {' and '.join(_findings(table.tallies[n], tally))}."
+        if n in known.unsure:
             note += (
                 " With so few people for this ε that bound is unsure, and the answer may be far "
-                f"off. The owner can declare it: {'; '.join(declarations)}."
+                f"off. {_remedy(known.unsure[n])}"
             )
         yield note
-    if changed:
+    if any(not known.tallies[n].shape.ranked for n in changed):
         yield "Intervals cover the noise, not what a learned bound cuts off."
+    for step in table.rounds:
+        if isinstance(step, FindQuantiles):
+            for quantile, found in known.quantiles[step.tally].items():
+                accuracy = _accuracy(quantile, found, known.tallies[step.tally])
+                yield f"{step.quantiles[quantile]}: {accuracy}"
 
 
 def _findings(planned: Tally, tally: Tally) -> Iterator[str]:
     rows = tally.rows or 1
-    limit_clips_first = tally.shape is Shape.SUM and planned.rows is None and rows <= 1
-    if tally.values != planned.values and not limit_clips_first:
-        yield f"values are clipped to a learned range of {tally.values}"
+    limit_clips_first = tally.limits_amount and planned.rows is None and rows <= 1
+    for before, values in zip(planned.ranges, tally.ranges, strict=True):
+        if values != before and not limit_clips_first:
+            yield f"values are clipped to a learned range of {_span(values, tally)}"
     if planned.rows is None:
-        unit = "group" if tally.shape is Shape.PEOPLE else "row"
+        unit = "value" if tally.distinct else "group" if tally.shape.of_people else "row"
         amount = f"{rows:,} {unit}{'s' * (rows != 1)}"
-        if tally.shape is Shape.SUM:
+        if tally.limits_amount:
             amount = f"{rows * tally.values.magnitude:,.6g} in all"
         yield f"each person is held to a learned limit of {amount}"
+
+
+def _remedy(declarations: list[str | None]) -> str:
+    remedies = []
+    if lines := "; ".join(filter(None, declarations)):
+        remedies.append(f"The owner can declare it: {lines}.")
+    if None in declarations:
+        remedies.append("You can bound the value yourself, as in least(greatest(x, 0), 100).")
+    return " ".join(remedies)
+
+
+def _accuracy(quantile: Quantile, found: Found, tally: Tally) -> str:
+    unit = "people" if tally.shape.of_people else "rows"
+    error, fewest = (f"{math.ceil(rows):,.6g}" for rows in (found.aim.error, found.aim.fewest))
+    if found.aim.error < 1:
+        note = "the noise is too small to move its rank."
+    elif quantile.extreme:
+        note = (
+            "the true extreme would reveal one person, so this is the value with about "
+            f"{error} {unit} {'above' if quantile.place else 'below'} it."
+        )
+    else:
+        note = f"its rank is usually within {error} {unit} of the true one."
+    if found.step > tally.spacing.finest:
+        note += f" Values are rounded to steps of {_length(found.step, tally)}."
+    if found.aim.error >= 1:
+        note += f" With fewer than about {fewest} {unit} it may be anywhere in the range."
+    return note
+
+
+def _span(values: Range, tally: Tally) -> str:
+    if tally.spacing.days:
+        return f"{moment(values.low).date()} to {moment(values.high).date()}"
+    return str(values)
+
+
+def _length(step: Fraction, tally: Tally) -> str:
+    if not tally.spacing.days:
+        return f"{float(step):g}"
+    return f"{float(step):g} d" if step >= 1 else f"{float(step / SECOND):g} s"

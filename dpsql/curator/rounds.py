@@ -1,4 +1,4 @@
-"""Run the rounds of a noisy table. This is the only place that holds exact results.
+"""Run the rounds of a noisy table. Only this module and `searches` hold exact results.
 
 Each goes straight from the engine into a mechanism of `dpsql.privacy`. What is kept between
 rounds, and all that leaves, has been through one.
@@ -6,52 +6,43 @@ rounds, and all that leaves, has been through one.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 from dpsql.analysis.domains import Group
+from dpsql.curator.columns import Known, keys, noisy_data
 from dpsql.curator.notes import notes
+from dpsql.curator.searches import Engine, find
 from dpsql.privacy import bounds, noise, selection
-from dpsql.privacy.estimators import estimate
 from dpsql.privacy.range import Range
-from dpsql.privacy.tally import Shape, Tally, grid
-from dpsql.rewrite.measure import GROUPS, with_grids
+from dpsql.privacy.tally import Tally, grid
+from dpsql.rewrite.measure import with_grids
+from dpsql.rewrite.rows import GROUPS
 from dpsql.rewrite.steps import (
+    FindQuantiles,
     LearnLimits,
     LearnRanges,
     Lesson,
     Measure,
     NoisyTable,
     SelectGroups,
-    interval_ends,
 )
-from dpsql.sql.data import Data, DataColumn
+from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr
-
-Engine = Callable[..., list[tuple[Any, ...]]]
 
 # A sum whose limit is learned next is clipped there, so its range need only place the grid.
 _ROOM_FOR_SUMS = 64
 
 
-@dataclass
-class _Released:
-    """What the rounds so far have made public."""
-
-    groups: tuple[Group, ...]
-    tallies: dict[int, Tally]
-    terms: dict[int, list[list[int]]] = field(default_factory=dict)  # by tally, then by group
-    unsure: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
-
-
 def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
     """The noisy table, and the notes that go with it."""
-    known = _Released(table.groups or (), dict(table.tallies))
+    known = Known(table.groups or (), dict(table.tallies))
 
-    def measure(sql: Expr) -> list[tuple[Any, ...]]:
-        groups = Data(GROUPS, _keys(table, known.groups))
-        return engine(with_grids(sql, known.tallies), groups)
+    def measure(sql: Expr, *more: Data) -> list[tuple[Any, ...]]:
+        groups = Data(GROUPS, keys(table, known.groups))
+        return engine(with_grids(sql, known.tallies), groups, *more)
 
     for step in table.rounds:
         match step:
@@ -59,40 +50,49 @@ def run(table: NoisyTable, engine: Engine) -> tuple[Data, list[str]]:
                 chosen = selection.select({row[:-1]: row[-1] for row in measure(sql)}, ballot)
                 known.groups = tuple(sorted((k for k in chosen if _allowed(k, table)), key=repr))
             case LearnRanges(sql, lessons):
-                for n, learned in _learn(measure(sql), lessons, known):
-                    known.tallies[n] = _with_range(known.tallies[n], learned, lessons[n].within)
+                for lesson, learned in _learn(measure(sql), lessons, known):
+                    n = lesson.tally
+                    known.tallies[n] = _with_range(known.tallies[n], learned, lesson)
             case LearnLimits(sql, lessons):
-                for n, learned in _learn(measure(sql), lessons, known):
+                for lesson, learned in _learn(measure(sql), lessons, known):
+                    n = lesson.tally
                     known.tallies[n] = _with_limit(known.tallies[n], learned.high, known)
-            case Measure(sql):
-                known.terms = _add_noise(measure(sql), known)
-    noisy = Data(table.name, [*_keys(table, known.groups), *_values(table, known)])
-    return noisy, list(notes(table, known.tallies, known.unsure))
+            case Measure(sql, numbers):
+                known.terms |= _add_noise(measure(sql), numbers, known)
+            case FindQuantiles(tally=n):
+                known.quantiles[n] = find(step, known.tallies[n], known.terms[n], measure)
+    return noisy_data(table, known), list(notes(table, known))
 
 
 def _learn(
-    exact: list[tuple[Any, ...]], lessons: Mapping[int, Lesson], known: _Released
-) -> Iterator[tuple[int, Range]]:
+    exact: list[tuple[Any, ...]], lessons: Mapping[int, Lesson], known: Known
+) -> Iterator[tuple[Lesson, Range]]:
     people: dict[int, dict[tuple[int, int], int]] = defaultdict(dict)
     for n, low, high, count in exact:
         if low is not None:
             people[n][low, high] = count
     for n, lesson in lessons.items():
         # Raising a bound adds noise in every group, and pays only while more people are above it.
-        spare = len(known.groups) / known.tallies[n].epsilon
+        # The range of a quantile adds none.
+        tally = known.tallies[lesson.tally]
+        free = tally.shape.ranked and not tally.values.finite
+        spare = Fraction(0) if free else len(known.groups) / tally.epsilon
         learned = bounds.learn(
             people[n], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
         )
         if not learned.sure and not lesson.within.finite:
-            known.unsure[n].append(lesson.declaration)
-        yield n, lesson.within if lesson.within.finite and not learned.sure else learned.values
+            known.unsure.setdefault(lesson.tally, []).append(lesson.declaration)
+        yield lesson, lesson.within if lesson.within.finite and not learned.sure else learned.values
 
 
-def _add_noise(exact: list[tuple[Any, ...]], known: _Released) -> dict[int, list[list[int]]]:
+def _add_noise(
+    exact: list[tuple[Any, ...]], numbers: tuple[int, ...], known: Known
+) -> dict[int, list[list[int]]]:
     """One draw for every term of every group, with or without rows."""
     found = {row[0]: row[1:] for row in exact}
     noisy, start = {}, 0
-    for n, tally in known.tallies.items():
+    for n in numbers:
+        tally = known.tallies[n]
         width = tally.shape.terms
         terms = [
             found[group][start + term] if group in found else 0
@@ -109,29 +109,16 @@ def _allowed(key: Group, table: NoisyTable) -> bool:
     return all(tuple(key[i] for i in d.positions) in d.keys for d in table.domains)
 
 
-def _with_range(tally: Tally, learned: Range, within: Range) -> Tally:
-    room = _ROOM_FOR_SUMS if tally.shape is Shape.SUM and tally.rows is None else 1
+def _with_range(tally: Tally, learned: Range, lesson: Lesson) -> Tally:
+    room = _ROOM_FOR_SUMS if tally.limits_amount and tally.rows is None else 1
     low, high = learned.low * room, learned.high * room
-    found = Range(math.trunc(low), math.trunc(high)) if tally.whole else Range(low, high)
-    return replace(tally, values=found.within(within))
+    whole = lesson.search == bounds.INTEGERS
+    found = Range(math.trunc(low), math.trunc(high)) if whole else Range(low, high)
+    found = found.within(lesson.within)
+    return replace(tally, others=found) if lesson.axis else replace(tally, values=found)
 
 
-def _with_limit(tally: Tally, rows: float, known: _Released) -> Tally:
-    if tally.shape is Shape.PEOPLE:
+def _with_limit(tally: Tally, rows: float, known: Known) -> Tally:
+    if tally.shape.of_people:
         rows = min(rows, max(1, len(known.groups)))
-    return replace(tally, rows=rows if tally.shape is Shape.SUM else math.floor(rows))
-
-
-def _keys(table: NoisyTable, groups: tuple[Group, ...]) -> list[DataColumn]:
-    keys = [
-        DataColumn(f.name, f.type, [key[i] for key in groups]) for i, f in enumerate(table.keys)
-    ]
-    return [DataColumn("id", "INTEGER", range(len(groups))), *keys]
-
-
-def _values(table: NoisyTable, known: _Released) -> Iterator[DataColumn]:
-    for output in table.outputs:
-        found = estimate(output.statistic, known.tallies[output.tally], known.terms[output.tally])
-        names = (output.field.name, *interval_ends(output.field.name))
-        for name, part in zip(names, ("value", "low", "high"), strict=True):
-            yield DataColumn(name, output.field.type, [getattr(each, part, None) for each in found])
+    return replace(tally, rows=rows if tally.limits_amount else math.floor(rows))

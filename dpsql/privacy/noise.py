@@ -1,7 +1,7 @@
 """Every random draw in dpsql. All are made by OpenDP's exact samplers, on integers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -26,13 +26,28 @@ def noisy_max(scores: Sequence[int], sensitivity: int, epsilon: Fraction) -> int
 
     ε-DP if one person moves each score by at most `sensitivity`, and all the same way.
     """
+    return _noisy_max(sensitivity, epsilon)(scores)
+
+
+def noisy_max_each(
+    groups: Iterable[Sequence[int]], sensitivity: int, epsilon: Fraction
+) -> list[int]:
+    """The same in each group, with independent noise.
+
+    Adding a constant to a group's scores changes nothing. So this is ε-DP if one person moves each
+    group's scores within a band, and the widths of those bands add up to at most `sensitivity`.
+    """
+    return list(map(_noisy_max(sensitivity, epsilon), groups))
+
+
+def _noisy_max(sensitivity: int, epsilon: Fraction) -> Callable[[Sequence[int]], int]:
     from opendp.measurements import make_noisy_max
     from opendp.measures import max_divergence
     from opendp.metrics import linf_distance
 
     space = (_vectors(), linf_distance(T="i64", monotonic=True))
     mechanism = make_noisy_max(*space, max_divergence(), scale(sensitivity, epsilon))
-    return int(mechanism(_fitted(scores, sensitivity, epsilon)))
+    return lambda scores: int(mechanism(_fitted(scores, sensitivity, epsilon)))
 
 
 def scale(sensitivity: int, epsilon: Fraction) -> float:

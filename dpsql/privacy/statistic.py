@@ -12,3 +12,38 @@ class Statistic(Enum):
     VAR_SAMP = auto()
     STDDEV_POP = auto()
     STDDEV_SAMP = auto()
+    QUANTILE_CONT = auto()
+    QUANTILE_DISC = auto()
+    MIN = auto()
+    MAX = auto()
+    COVAR_POP = auto()
+    COVAR_SAMP = auto()
+    CORR = auto()
+    REGR_SLOPE = auto()
+    REGR_INTERCEPT = auto()
+    REGR_R2 = auto()
+    REGR_COUNT = auto()
+    REGR_AVGX = auto()
+    REGR_AVGY = auto()
+    REGR_SXX = auto()
+    REGR_SYY = auto()
+    REGR_SXY = auto()
+
+    @property
+    def extreme(self) -> bool:
+        return self in (Statistic.MIN, Statistic.MAX)
+
+    @property
+    def ranked(self) -> bool:
+        """Whether it is found by a search for a rank, and not from sums."""
+        return self.extreme or self in (Statistic.QUANTILE_CONT, Statistic.QUANTILE_DISC)
+
+    @property
+    def paired(self) -> bool:
+        """Whether it is of two values on each row, y and x."""
+        return self.name.startswith(("COVAR", "CORR", "REGR"))
+
+    @property
+    def additive(self) -> bool:
+        """Whether its value on a union of groups is the sum of its values on them."""
+        return self in (Statistic.COUNT, Statistic.SUM, Statistic.REGR_COUNT)

@@ -1,17 +1,18 @@
 """A tally is one quantity measured in every group, as integers that share one noise scale.
 
-Each row's value is put on a grid and clipped, which gives one to three integer terms. A person
+Each row's value is put on a grid and clipped, which gives one to nine integer terms. A person
 whose terms add up to more than `Grid.limit` in absolute value, over all groups, is scaled down to
 it. That limit is the tally's L1 sensitivity, whatever the range and the data were.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
 
 from dpsql.errors import InternalError
 from dpsql.privacy.range import Range
+from dpsql.privacy.ruler import Spacing
 
 STEPS = 2**30
 
@@ -24,14 +25,30 @@ class Shape(Enum):
     SUM = "the value"
     LINEAR = "1 − t and t"
     QUADRATIC = "(1 − t)², 2t(1 − t) and t²"
+    PAIR = "the nine products of (1 − t)², 2t(1 − t) and t² for two values"
+    RANKS = "1 for each value"
+    EXTREMES = "1 for each person with a value in a group"
 
     @property
     def terms(self) -> int:
-        return {Shape.LINEAR: 2, Shape.QUADRATIC: 3}.get(self, 1)
+        return {Shape.LINEAR: 2, Shape.QUADRATIC: 3, Shape.PAIR: 9}.get(self, 1)
 
     @property
     def counts(self) -> bool:
-        return self in (Shape.ROWS, Shape.PEOPLE)
+        return self.ranked or self in (Shape.ROWS, Shape.PEOPLE)
+
+    @property
+    def ranked(self) -> bool:
+        """Whether it is the count that a search for quantiles starts from."""
+        return self in (Shape.RANKS, Shape.EXTREMES)
+
+    @property
+    def of_people(self) -> bool:
+        return self in (Shape.PEOPLE, Shape.EXTREMES)
+
+    @property
+    def needs_range(self) -> bool:
+        return self.ranked or not self.counts
 
 
 @dataclass(frozen=True)
@@ -41,12 +58,24 @@ class Tally:
     values: Range  # learned first, unless finite
     whole: bool  # every value is an integer
     rows: float | None  # the limit on a person, in rows at their largest; None until learned
-    scaled: bool  # False only where no person can have two rows
+    scaled: bool  # False only where no person can pass the limit
     epsilon: Fraction  # for the noise alone
+    distinct: bool = False  # a row is a distinct value in a group, and a person offers `rows`
+    others: Range | None = None  # the second values of a pair
+    spacing: Spacing = field(default_factory=Spacing)
+
+    @property
+    def ranges(self) -> tuple[Range, ...]:
+        return (self.values, self.others) if self.others else (self.values,)
 
     @property
     def has_range(self) -> bool:
-        return self.shape.counts or self.values.finite
+        return self.shape.counts or all(values.finite for values in self.ranges)
+
+    @property
+    def limits_amount(self) -> bool:
+        """Whether the limit is on the size of a person's values, and not on their number."""
+        return self.shape is Shape.SUM and not self.distinct
 
 
 @dataclass(frozen=True)
@@ -71,7 +100,15 @@ def grid(tally: Tally) -> Grid:
     The factor is a power of two, so integers lie on the grid. Where nobody is scaled they are the
     grid, which makes the noise on a count or an integer sum the discrete Laplace optimum.
     """
-    values = Range(1, 1) if tally.shape.counts else tally.values
+    return grids(tally)[0]
+
+
+def grids(tally: Tally) -> list[Grid]:
+    """A grid for each value. The terms of a pair are in steps of the first."""
+    return [_grid(tally, Range(1, 1) if tally.shape.counts else each) for each in tally.ranges]
+
+
+def _grid(tally: Tally, values: Range) -> Grid:
     if not values.low <= values.high:
         raise InternalError(f"The range of {tally.label} is empty, so it cannot be clipped to.")
     offset = values.low if tally.shape.terms > 1 else 0.0
@@ -84,5 +121,6 @@ def grid(tally: Tally) -> Grid:
         factor = min(factor, 1)
     low, high = round(span.low * factor), round(span.high * factor)
     if tally.shape.terms > 1:
-        high = max(high, 1)
+        # Products are rounded down, which takes fine steps even where a range is one point.
+        high = max(high, STEPS // 2**10 if tally.shape is Shape.PAIR else 1)
     return Grid(offset, factor, low, high, max(1, math.ceil(rows * max(abs(low), abs(high)))))

@@ -4,17 +4,20 @@ What an earlier round releases reaches a later one as the table `groups` or as a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from dpsql.analysis.domains import Domain, Group
 from dpsql.privacy.bounds import Search
+from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.selection import Ballot
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
+
+GROUPING_SET = "grouping_set"  # the column that says which of `sets` a row belongs to
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,18 @@ class SelectGroups:
 class Lesson:
     """One bound to learn."""
 
+    tally: int
     epsilon: Fraction
     search: Search
-    both_ends: bool
-    declaration: str  # what the owner could write to make it needless
-    within: Range  # what is known of it already
+    declaration: str | None  # what the owner could write to make it needless
+    within: Range = field(default_factory=Range)  # what is known of it already
+    both_ends: bool = False
+    axis: int = 0  # 1 for the second value of a pair
 
 
 @dataclass(frozen=True)
 class LearnRanges:
-    sql: Expr  # gives a tally's number, two bins and their count of people
+    sql: Expr  # gives a lesson's number, two bins and their count of people
     lessons: Mapping[int, Lesson]
 
 
@@ -48,10 +53,21 @@ class LearnLimits:
 
 @dataclass(frozen=True)
 class Measure:
-    sql: Expr  # gives a group's number and every term of every tally
+    sql: Expr  # gives a group's number and every term of each of these tallies
+    tallies: tuple[int, ...]
 
 
-Round = SelectGroups | LearnRanges | LearnLimits | Measure
+@dataclass(frozen=True)
+class FindQuantiles:
+    """Run once for each level of a search, whose depth follows from the tally's noisy counts."""
+
+    sql: Expr  # gives a probe's number, a group's, a bucket's and its weight
+    tally: int
+    quantiles: Mapping[Quantile, str]  # each with what the analyst wrote
+    epsilon: Fraction  # for each quantile
+
+
+Round = SelectGroups | LearnRanges | LearnLimits | Measure | FindQuantiles
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,12 @@ class Output:
     field: Field
     statistic: Statistic
     tally: int
+    quantile: Quantile | None
+    swapped: bool  # the tally's pair is (x, y)
+
+    @property
+    def has_interval(self) -> bool:
+        return self.quantile is None
 
 
 @dataclass(frozen=True)
@@ -70,6 +92,7 @@ class NoisyTable:
     tallies: Mapping[int, Tally]
     rounds: tuple[Round, ...]
     outputs: tuple[Output, ...]
+    sets: tuple[tuple[int, ...], ...] | None  # the positions of the keys in each grouping set
 
 
 def interval_ends(value: str) -> tuple[str, str]:

@@ -1,0 +1,101 @@
+"""The steps that every query on private rows starts with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+
+from sqlglot import exp
+
+from dpsql.analysis.aggregation import Aggregation, Operand, Private
+from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
+from dpsql.sql.trees import Expr, call, combine, literal, named, select, template, try_cast
+
+GROUPS = "groups"  # the table of `id` and keys that comes with a query
+PERSON, GROUP = exp.column("person"), exp.column("group_id")
+
+# In DuckDB NaN is above everything, and least and greatest would turn NULL into a bound.
+CLIP = """CASE WHEN isnan($x) THEN NULL WHEN $x >= $high THEN $high WHEN $x <= $low THEN $low
+    ELSE TRY_CAST($x AS BIGINT) END"""
+SCALE_DOWN = """CASE WHEN $total > $limit
+    THEN TRY_CAST((CAST($term AS HUGEINT) * $limit) // $total AS BIGINT) ELSE $term END"""
+_BIN = f"""CASE WHEN $x = 0 THEN 0 WHEN NOT $x IS NULL THEN sign($x) * TRY_CAST(least(greatest(
+    ceil({BINS_PER_OCTAVE} * log2(abs($x))) + {BIN_OF_ONE}, 1), {LAST_BIN}) AS INTEGER) END"""
+
+
+def input_rows(aggregation: Aggregation, values: Mapping[str, Expr]) -> exp.Select:
+    """The step `input`, where a row's person, keys and values depend on that person alone."""
+    source = aggregation.source
+    items = [named(source.person, PERSON.name)] if source.person else []
+    items += [named(key.value, key.field.name) for key in aggregation.keys]
+    items += [named(value, name) for name, value in values.items()]
+    return source.rows.select(*items)
+
+
+def in_groups(aggregation: Aggregation, items: Iterable[Expr]) -> exp.Select:
+    """Select from the rows of `input` that belong to a group. No row can match two."""
+    query = select(items, "input")
+    if not (names := [key.field.name for key in aggregation.keys]):
+        return query
+    same = (
+        exp.NullSafeEQ(this=exp.column(name, "input"), expression=exp.column(name, GROUPS))
+        for name in names
+    )
+    unique = select([template("MIN(id) AS id"), *map(exp.column, names)], GROUPS)
+    return query.join(grouped(unique).subquery(GROUPS), on=combine(exp.And, same))
+
+
+def placed(aggregation: Aggregation, items: Iterable[Expr]) -> exp.Select:
+    """The same, with each row's person and group first."""
+    group = exp.column("id", GROUPS) if aggregation.keys else literal(0)
+    return in_groups(aggregation, [*whose(aggregation), named(group, GROUP.name), *items])
+
+
+def whose(aggregation: Aggregation) -> list[Expr]:
+    return [PERSON.copy()] if aggregation.source.person else []
+
+
+def number(operand: Operand) -> Expr:
+    return try_cast(operand.value, "DOUBLE")
+
+
+def lot(source: Private, choices: Iterable[Expr]) -> Expr:
+    """What orders a person's choices. A row's number depends on other people, so has no say."""
+    return call("hash", *([] if source.anonymous else [PERSON]), *choices)
+
+
+def first_few(source: Private, choices: Sequence[Expr], most: Expr) -> Expr:
+    """The condition that keeps the first of each person's choices, by lot and then by value."""
+    order = exp.Order(expressions=[lot(source, choices), *(each.copy() for each in choices)])
+    place = exp.Window(this=call("row_number"), partition_by=[PERSON.copy()], order=order)
+    return exp.LTE(this=place, expression=most)
+
+
+def histograms(columns: Mapping[int, Iterable[str]]) -> exp.Query:
+    """For each lesson, how many `people` have their two columns in each two bins."""
+    queries: list[exp.Query] = []
+    for n, names in columns.items():
+        low, high = (template(_BIN, x=exp.column(name)) for name in names)
+        items = [named(literal(n), "lesson"), named(low, "low"), named(high, "high")]
+        queries.append(grouped(select([*items, template("COUNT(*)")], "people")))
+    return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
+
+
+def with_steps(query: exp.Query, **steps: exp.Select) -> exp.Query:
+    for name, step in steps.items():
+        query = query.with_(name, as_=step, copy=False)
+    return query
+
+
+def read_once(query: exp.Query, step: str) -> exp.Query:
+    """So that the rows that are scaled are the very rows that were totalled."""
+    next(cte for cte in query.ctes if cte.alias == step).set("materialized", True)
+    return query
+
+
+def grouped(query: exp.Select) -> exp.Select:
+    query.set("group", exp.Group(all=True))
+    return query
+
+
+def slot(name: str, tally: int | str) -> Expr:
+    """A `$name` for a number of a tally's grid, which is filled in once it is known."""
+    return exp.Placeholder(this=f"{name}_{tally}")
