@@ -7,10 +7,9 @@ from sqlglot import exp
 
 from dpsql.analysis.domains import Domain
 from dpsql.policy.model import Declared
-from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Spacing
-from dpsql.privacy.statistic import Statistic
+from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 

@@ -13,10 +13,9 @@ from dpsql.analysis.guard import guard, guard_condition
 from dpsql.analysis.ranges import is_whole, value_range
 from dpsql.analysis.refusal import refusal
 from dpsql.privacy.accounting import exact
-from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import SECOND, Spacing
-from dpsql.privacy.statistic import Statistic
+from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling
 from dpsql.sql.trees import (

@@ -9,7 +9,7 @@ from dpsql.analysis.domains import Group
 from dpsql.curator.cells import cell, units
 from dpsql.curator.searches import Found
 from dpsql.privacy.estimators import estimate, unbiased
-from dpsql.privacy.quantiles import Quantile
+from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally
 from dpsql.privacy.totals import reconciled
 from dpsql.rewrite.steps import GROUPING_SET, NoisyTable, Output, interval_ends

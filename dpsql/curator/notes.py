@@ -7,9 +7,9 @@ from fractions import Fraction
 from dpsql.curator.cells import moment
 from dpsql.curator.columns import Known
 from dpsql.curator.searches import Found
-from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import SECOND
+from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally
 from dpsql.rewrite.steps import FindQuantiles, NoisyTable, SelectGroups
 

@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import Any
 
 from dpsql.privacy import quantiles
-from dpsql.privacy.quantiles import Aim, Probe, Quantile, Tree
+from dpsql.privacy.quantiles import Aim, Probe, Tree
+from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally, grid
 from dpsql.rewrite.search import WINDOWS, at_level
 from dpsql.rewrite.steps import FindQuantiles

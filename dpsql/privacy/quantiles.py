@@ -12,6 +12,7 @@ from dpsql.privacy import noise
 from dpsql.privacy.accounting import exact
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Ruler, ruler
+from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally, grid
 
 MAX_LEVELS = 5
@@ -20,27 +21,6 @@ PARTS = 100  # scores are counted in this many parts of a grid step
 _FEWEST_BUCKETS, _MOST_BUCKETS, _BUCKETS_IN_ALL = 128, 2048, 100_000
 _EVIDENCE_FOR_A_LEVEL = 25  # people × ε
 _SHARP = 0.05  # a count whose noise has a smaller scale is known to the row
-
-
-@dataclass(frozen=True)
-class Quantile:
-    fraction: Fraction  # a negative one counts from the top
-    smooth: bool  # it may lie between two values
-
-    @property
-    def place(self) -> Fraction:
-        return self.fraction + (self.fraction < 0)
-
-    @property
-    def extreme(self) -> bool:
-        return self.place in (0, 1)
-
-    def index(self, rows: int) -> Fraction:
-        """Where DuckDB finds it among so many sorted rows, counted from 0."""
-        if self.smooth:
-            return self.place * (rows - 1)
-        steps = max(math.ceil(abs(self.fraction) * rows), 1)
-        return Fraction(rows - steps if self.fraction < 0 else steps - 1)
 
 
 @dataclass(frozen=True)

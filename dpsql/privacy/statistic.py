@@ -1,6 +1,9 @@
 """The statistics that can be released about private rows."""
 
+import math
+from dataclasses import dataclass
 from enum import Enum, auto
+from fractions import Fraction
 
 
 class Statistic(Enum):
@@ -47,3 +50,24 @@ class Statistic(Enum):
     def additive(self) -> bool:
         """Whether its value on a union of groups is the sum of its values on them."""
         return self in (Statistic.COUNT, Statistic.SUM, Statistic.REGR_COUNT)
+
+
+@dataclass(frozen=True)
+class Quantile:
+    fraction: Fraction  # a negative one counts from the top
+    smooth: bool  # it may lie between two values
+
+    @property
+    def place(self) -> Fraction:
+        return self.fraction + (self.fraction < 0)
+
+    @property
+    def extreme(self) -> bool:
+        return self.place in (0, 1)
+
+    def index(self, rows: int) -> Fraction:
+        """Where DuckDB finds it among so many sorted rows, counted from 0."""
+        if self.smooth:
+            return self.place * (rows - 1)
+        steps = max(math.ceil(abs(self.fraction) * rows), 1)
+        return Fraction(rows - steps if self.fraction < 0 else steps - 1)

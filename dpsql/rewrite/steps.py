@@ -9,10 +9,9 @@ from fractions import Fraction
 
 from dpsql.analysis.domains import Domain, Group
 from dpsql.privacy.bounds import Search
-from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.selection import Ballot
-from dpsql.privacy.statistic import Statistic
+from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Tally
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr

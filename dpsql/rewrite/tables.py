@@ -14,10 +14,9 @@ from dpsql.analysis.domains import MAX_GROUPS, Group
 from dpsql.errors import InternalError
 from dpsql.privacy import bounds
 from dpsql.privacy.estimators import shape_for
-from dpsql.privacy.quantiles import Quantile
 from dpsql.privacy.range import Range
 from dpsql.privacy.selection import ballot
-from dpsql.privacy.statistic import Statistic
+from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Shape, Tally
 from dpsql.rewrite import distinct, hints, measure, search
 from dpsql.rewrite.steps import (
