@@ -6,21 +6,12 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dpsql.analysis.domains import Domain
-from dpsql.policy.model import Declared
+from dpsql.analysis.facts import Stored
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Spacing
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The column of the policy that a column of some rows is."""
-
-    table: str
-    declared: Declared
-    type: str
 
 
 @dataclass(frozen=True)
@@ -30,10 +21,8 @@ class Private:
     table: str  # the one whose `max_rows` a hint asks for
     rows: exp.Select  # with nothing selected yet; no part of it can fail
     person: Expr | None  # None where each row is a different person
-    identifiers: frozenset[Expr]  # columns of which each value belongs to one person
     max_rows: int | None
-    columns: Mapping[Expr, Origin]  # for hints; computed and public columns may be missing
-    sources: tuple[str, ...]  # every table that is read
+    columns: Mapping[Expr, Stored]  # for hints; computed and public columns may be missing
     anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
 
 

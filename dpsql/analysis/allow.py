@@ -15,23 +15,35 @@ MAX_WORK = 200_000  # nodes, each counted once for every node above it
 MAX_GROWTH = 1000  # how many times longer an expression can make a text
 
 _PAIR = "this expression"
+_TAIL = "with_ order limit offset"
 _ALLOWED: dict[type[Expr], str] = {
-    exp.Select: "expressions distinct from_ where group having order limit offset",
+    exp.Select: f"expressions distinct from_ joins where group having qualify windows {_TAIL}",
+    exp.Union: f"{_PAIR} distinct by_name {_TAIL}",
+    **dict.fromkeys((exp.Intersect, exp.Except), f"{_PAIR} distinct {_TAIL}"),
+    exp.Subquery: f"this alias joins {_TAIL}",
+    exp.With: "expressions",
+    exp.CTE: "this alias materialized",
     exp.From: "this",
-    exp.Table: "this alias",
-    exp.TableAlias: "this",
-    exp.Where: "this",
+    exp.Join: "this on using side kind method",
+    exp.Table: "this alias joins",
+    exp.Lateral: "this alias",
+    exp.Values: "expressions alias",
+    exp.TableAlias: "this columns",
+    **dict.fromkeys((exp.Where, exp.Qualify, exp.Exists, exp.Any, exp.IgnoreNulls), "this"),
     exp.Group: "expressions all",
+    **dict.fromkeys((exp.Rollup, exp.Cube, exp.GroupingSets, exp.Tuple, exp.Array), "expressions"),
+    exp.Window: "this partition_by order spec alias over",
+    exp.WindowSpec: "kind start start_side end end_side exclude",
     exp.Having: "this",
-    exp.Order: "expressions",
+    exp.Order: "this expressions",
     exp.Ordered: "this desc nulls_first",
     exp.Limit: "expression",
     exp.Fetch: "direction count limit_options",
     exp.LimitOptions: "rows",
     exp.Offset: "expression",
-    exp.Distinct: "expressions",
+    exp.Distinct: "expressions on",
     exp.Alias: "this alias",
-    exp.Star: "except_",
+    exp.Star: "except_ replace",
     exp.Column: "this table",
     exp.Identifier: "this quoted",
     exp.Literal: "this is_string",
@@ -47,7 +59,7 @@ _ALLOWED: dict[type[Expr], str] = {
     exp.TryCast: "this to safe requires_string",
     exp.DataType: "this expressions",
     exp.DataTypeParam: "this",
-    exp.In: "this expressions",
+    exp.In: "this expressions query",
     exp.Between: "this low high",
     exp.Like: f"{_PAIR} negate",
     exp.ILike: f"{_PAIR} negate",
@@ -65,23 +77,19 @@ _CAST_TYPES = re.compile(
 )
 _COMPUTED = (exp.Column, exp.Anonymous, exp.Case)
 _ESCAPES = set(string.punctuation) - {"%", "_"}
-_ONE_TABLE = "A query reads one table of the policy, with WHERE, GROUP BY, HAVING and ORDER BY."
+_JOINS = ("", "INNER", "OUTER", "CROSS", "SEMI", "ANTI")
+_LISTS = (exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Values)
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _KNOWN_LIMITS: dict[type[Expr], tuple[str, str]] = {
-    exp.Join: ("joins are not supported", _ONE_TABLE),
-    exp.With: ("WITH is not supported", _ONE_TABLE),
-    exp.Subquery: ("subqueries are not supported", _ONE_TABLE),
-    exp.Exists: ("subqueries are not supported", _ONE_TABLE),
-    exp.SetOperation: ("UNION, INTERSECT and EXCEPT are not supported", "Run each side alone."),
-    exp.Window: ("window functions are not supported", "Compute them from the answer, for free."),
+    exp.Pivot: ("PIVOT and UNPIVOT are not supported", "Use aggregates with FILTER, or UNION ALL."),
     exp.TableSample: ("sampling is not supported", "Leave it out: the cost is the same."),
     exp.Tuple: ("a list in parentheses is not supported here", "Write its parts one by one."),
 }
 
 
-def allow(query: Expr) -> exp.Select:
+def allow(query: Expr) -> Expr:
     for node in query.walk():
         _allow_node(node)
-    assert isinstance(query, exp.Select)
     limit_size(query)
     return query
 
@@ -109,14 +117,24 @@ def _allow_node(node: Expr) -> None:
         raise _unsupported(node)
     for key, value in node.args.items():
         if value and key not in _ALLOWED[type(node)].split():
+            if key == "recursive":
+                hint = "Write out a fixed number of steps."
+                raise refusal("WITH RECURSIVE is not supported", node, hint)
             part = value[0] if isinstance(value, list) else value
             known = isinstance(part, tuple(_KNOWN_LIMITS)) or isinstance(node, exp.Select)
             raise _unsupported(part if known and isinstance(part, Expr) else node)
     match node:
         case exp.Table() if not isinstance(node.this, exp.Identifier):
             raise refusal("only the policy's tables can be read", node, "Name one after FROM.")
-        case exp.Select() if node.parent:
-            raise refusal("subqueries are not supported", node, _ONE_TABLE)
+        case exp.Join() if node.method not in ("", "NATURAL") or node.kind not in _JOINS:
+            hint = "Join on equal values, or aggregate one side first."
+            raise refusal(f"{node.method or node.kind} JOIN is not supported", node, hint)
+        case exp.Join() if node.side and node.kind not in ("", "OUTER"):
+            raise _unsupported(node)
+        case exp.Values() if node.find(exp.Column, exp.Query, exp.Window):
+            raise refusal("VALUES can hold only constants", node, "Use SELECT with UNION ALL.")
+        case exp.Tuple() | exp.Array() | exp.Any() | exp.Lateral() if not _is_in_place(node):
+            raise _unsupported(node)
         case exp.Anonymous():
             _allow_call(node)
         case exp.DataType() if not _CAST_TYPES.fullmatch(getattr(node.this, "name", "")):
@@ -129,14 +147,16 @@ def _allow_node(node: Expr) -> None:
             raise refusal("* can stand only by itself, or in COUNT(*)", node.parent)
         case exp.Filter() if called(node.this) not in functions.AGGREGATES:
             raise refusal("FILTER belongs after an aggregate", node)
-        case exp.Distinct() if len(node.expressions) > 1:
-            raise refusal("DISTINCT takes one value here", node)
+        case exp.Window() if node.arg_key != "windows" and not _is_over_rows(node.this):
+            raise refusal("OVER belongs after an aggregate or a window function", node)
+        case exp.Distinct() | exp.Order() | exp.IgnoreNulls() if not _is_in_place(node):
+            raise _unsupported(node.parent or node)
         case exp.Is() if not isinstance(node.expression, exp.Null | exp.Boolean):
             raise _unsupported(node)
 
 
 def _allow_call(node: exp.Anonymous) -> None:
-    name, known = called(node), functions.SCALARS | functions.AGGREGATES
+    name, known = called(node), functions.SCALARS | functions.AGGREGATES | functions.WINDOWS
     if name not in known:
         hint = did_you_mean(name, known, cutoff=0.8)
         hint = hint or "The everyday numeric, text, date and conditional functions are."
@@ -149,7 +169,7 @@ def _allow_call(node: exp.Anonymous) -> None:
     _allow_arguments(node, [argument.name for argument in node.expressions])
     if name == "try":  # each step inside is guarded on its own, which these would then notice
         for inner in node.walk():
-            notices = isinstance(inner, exp.Case | exp.Predicate | exp.Connector)
+            notices = isinstance(inner, exp.Case | exp.Predicate | exp.Connector | exp.Query)
             if notices or called(inner) in functions.SKIP_NULLS:
                 hint = "Leave it out: on private rows a step that fails gives NULL anyway."
                 raise refusal(
@@ -171,7 +191,40 @@ def _allow_arguments(node: exp.Anonymous, texts: list[str]) -> None:
             raise refusal("the width and origin of `time_bucket` must be written out", node)
 
 
+def _is_over_rows(call: Expr) -> bool:
+    return isinstance(call, exp.Filter) or called(call) in functions.AGGREGATES | functions.WINDOWS
+
+
+def _is_in_place(node: Expr) -> bool:
+    """Whether a node that is no value by itself stands where it is understood."""
+    parent = node.parent or node
+    match node:
+        case exp.Tuple():
+            compared = isinstance(parent, exp.In) and bool(parent.args.get("query"))
+            return compared or node.arg_key == "on" or isinstance(parent, _LISTS)
+        case exp.Array():
+            fractions = "quantile" in called(parent) and node.index == len(parent.expressions) - 1
+            return fractions and node.index == 1 and bool(node.expressions)
+        case exp.Any():
+            return (
+                isinstance(parent, _COMPARISONS)
+                and node.arg_key == "expression"
+                and isinstance(node.this, exp.Query)
+            )
+        case exp.Lateral():
+            return isinstance(node.this, exp.Subquery)
+        case _ if node.arg_key in ("distinct", "order"):
+            return not node.this
+    while isinstance(parent, exp.Order | exp.IgnoreNulls):
+        parent = parent.parent or node
+    return _is_over_rows(parent) and len(node.expressions) <= (
+        1 if isinstance(node, exp.Distinct) else MAX_WORK
+    )
+
+
 def _is_known_word(word: exp.Var) -> bool:
+    if isinstance(word.parent, exp.WindowSpec):  # EXCLUDE TIES
+        return True
     if isinstance(word.parent, exp.Interval):
         return word.name.lower() in functions.INTERVAL_UNITS
     return isinstance(word.parent, exp.Ordered | exp.Limit) and word.name.upper() == "ALL"
@@ -180,7 +233,7 @@ def _is_known_word(word: exp.Var) -> bool:
 def _is_whole_item(star: exp.Star) -> bool:
     item = star.parent if isinstance(star.parent, exp.Column) else star
     counted = (
-        item is star and not star.args.get("except_") and called(star.parent or star) == "count"
+        item is star and not any(star.args.values()) and called(star.parent or star) == "count"
     )
     return counted or isinstance(item.parent, exp.Select)
 
@@ -193,7 +246,7 @@ def _unsupported(node: Expr) -> RefusedError:
         text = f"`{to_sql(node).strip()[:60]}`"
     except Exception:  # whatever sqlglot parsed, it need not be able to print
         text = "this syntax"
-    return refusal(f"{text} is not supported", node, _ONE_TABLE)
+    return refusal(f"{text} is not supported", node, "The manual's page on SQL lists what is.")
 
 
 def _growth(node: Expr) -> float:

@@ -1,69 +1,74 @@
-"""The analyzer's entry: a query becomes a relation that may be shown, or it is refused."""
+"""The analyzer's entry: a query becomes noisy tables and SQL on them, or it is refused."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregate import aggregate
-from dpsql.analysis.aggregation import Private
+from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.allow import allow
 from dpsql.analysis.binder import Binder
+from dpsql.analysis.build import build
 from dpsql.analysis.parse import parse
+from dpsql.analysis.query import Query, Select, Table
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Public, Relation, Released
-from dpsql.analysis.resolve import Clauses, Scope, resolve
-from dpsql.analysis.scan import columns, scan
-from dpsql.errors import did_you_mean
+from dpsql.analysis.relations import Owner
+from dpsql.analysis.resolve import Resolver
+from dpsql.analysis.scope import Fresh
+from dpsql.analysis.workspace import Context, Workspace
+from dpsql.errors import RefusedError
+from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
-from dpsql.sql.trees import select
-from dpsql.sql.types import fold
+from dpsql.sql.trees import Expr
+from dpsql.sql.views import Views, source_table
 
 
 @dataclass(frozen=True)
 class Analysis:
-    relation: Public | Released
-    names: tuple[str, ...]  # of the columns, as plain DuckDB gives them
+    query: Expr  # on public tables, noisy tables and views
+    names: tuple[str, ...]  # of its columns, as plain DuckDB gives them
+    aggregations: tuple[Aggregation, ...] = ()  # each after those that it reads
+    views: Views = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 def analyse(text: str, parameters: Sequence[object], schema: Schema, binder: Binder) -> Analysis:
-    query = allow(parse(text, parameters))
-    source, scope = _source(query, schema)
-    clauses = resolve(query, scope)
-    names = binder.names(text, parameters)
-    if len(names) != len(clauses.items):
-        raise refusal(
-            "this query could be read in two ways", hint="Give each column a name with AS."
-        )
-    match _select(source, clauses, binder):
-        case Private() as rows:
-            hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {rows.table}"
-            reason = f"this would show rows of `{rows.table}`, which describe single people"
-            raise refusal(reason, query.expressions[0], hint)
-        case relation:
-            return Analysis(relation, tuple(names))
+    tree = allow(parse(text, parameters))
+    resolver = Resolver(schema, fresh := Fresh())
+    query = resolver.query(tree)
+    names = tuple(binder.names(text, parameters))
+    if len(names) != len(query.names):
+        hint = "Give each column a name with AS."
+        raise refusal("this query could be read in two ways", hint=hint)
+    if all(table.entry.table.whose == Nobody() for table in resolver.tables):
+        return Analysis(_on_sources(tree, resolver.tables), names)
+
+    work = Workspace(schema, binder, fresh)
+    relation = build(query, Context(work, build, work.no_facts, shown=True))
+    if relation.owner:
+        raise _single_people(query, relation.owner)
+    work.rehearse()
+    aggregations = tuple(describe() for describe in work.noisy.values())
+    assert isinstance(relation.query, exp.Table)
+    answer = work.views.pop(relation.query.name)
+    return Analysis(answer, names, aggregations, work.views, tuple(work.notes))
 
 
-def _source(query: exp.Select, schema: Schema) -> tuple[Public | Private, Scope]:
-    if not (clause := query.args.get("from_")):
-        return Public(select([]), ()), Scope("", {})
-    table = clause.this
-    if not isinstance(table, exp.Table) or not (entry := schema.get(fold(table.name))):
-        known = [entry.table.name for entry in schema.values()]
-        hint = did_you_mean(table.name, known) or f"The tables are {', '.join(known)}."
-        raise refusal(f"the policy has no table `{table.name}`", table, hint)
-    names = {fold(found.name): column for column, found in columns(entry).items()}
-    return scan(entry, schema), Scope(fold(table.alias_or_name), names)
+def _on_sources(tree: Expr, tables: Sequence[Table]) -> Expr:
+    """A query on public tables alone runs as it is written."""
+    names = {table.written.this.meta["start"]: table.entry.table.name for table in tables}
+    for node in list(tree.find_all(exp.Table)):
+        if name := names.get(node.this.meta.get("start")):
+            node.set("this", source_table(name).this)
+            node.set("db", source_table(name).args["db"])
+    return tree
 
 
-def _select(source: Public | Private, clauses: Clauses, binder: Binder) -> Relation:
-    match source:
-        case Public():
-            return Public(clauses.over(source.query), source.tables)
-        case Private() if clauses.keys is not None:
-            return aggregate(source, clauses, binder)
-        case Private() if clauses.distinct:
-            keys = list(dict.fromkeys(clauses.items))
-            return aggregate(source, replace(clauses, keys=keys, distinct=False), binder)
-        case Private():
-            return source
+def _single_people(query: Query, owner: Owner) -> RefusedError:
+    if isinstance(query, Select) and (query.keys or query.distinct):
+        at = exp.Tuple(expressions=[key.copy() for key in query.keys or query.items])
+        hint = "Group by something that many people share."
+        return refusal("each row of this answer would describe one person", at, hint)
+    hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {owner.table}"
+    reason = f"this would show rows of `{owner.table}`, which describe single people"
+    return refusal(reason, next(iter(query.written.expressions), query.written), hint)

@@ -27,13 +27,13 @@ class Binder(Protocol):
 
 
 def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, str]:
-    """The type of every part of these scalar expressions, but for literals, which adapt."""
-    types = dict(columns)
+    """The type of every new part of these scalar expressions, but for literals, which adapt."""
+    types: dict[Expr, str] = {}
     unknown: dict[Expr, None] = {}
     for node in (node for tree in trees for node in tree.walk()):
         if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
             types[node] = "BOOLEAN"
-        elif not isinstance(node, _NOT_VALUES) and node not in types:
+        elif not isinstance(node, _NOT_VALUES) and node not in columns:
             unknown[node] = None
     return types | dict(zip(unknown, types_of(list(unknown), columns, binder), strict=True))
 

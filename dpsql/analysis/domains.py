@@ -2,8 +2,8 @@
 
     age declared 0 to 100, WHERE age >= 70:   age // 10   →   7, 8, 9, 10
 
-A key is written as a function of atoms: parts whose values can be listed. DuckDB then evaluates
-it on every combination of those values that passes the filters.
+A key is written as a function of atoms: parts whose values can be listed, and columns of
+public tables. DuckDB then evaluates it on every combination of those that passes the filters.
 """
 
 import datetime as dt
@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from dpsql.analysis.binder import infer
-from dpsql.analysis.facts import Facts
+from dpsql.analysis.facts import Computed, Drawn, Facts, Stored
 from dpsql.analysis.guard import guard, guard_condition
 from dpsql.analysis.listing import listed_values, may_be_null
+from dpsql.analysis.public import PublicTables
 from dpsql.analysis.ranges import date_part, is_whole, value_range
 from dpsql.sql.data import Cell, Data, DataColumn
 from dpsql.sql.keys import as_text, one_spelling
@@ -27,10 +28,12 @@ from dpsql.sql.trees import (
     case_results,
     combine,
     is_constant,
+    renamed,
     select,
+    try_cast,
     with_children,
 )
-from dpsql.sql.types import Kind
+from dpsql.sql.types import NULL_TYPE, Kind
 
 MAX_RANGE = 10_000  # values of one integer or date range
 MAX_GROUPS = 100_000
@@ -73,6 +76,12 @@ def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
         kin = [f for f in families if any(atoms.shared(tree, written[other]) for other in f)]
         families = [f for f in families if f not in kin]
         families.append(sorted([position, *(other for family in kin for other in family)]))
+    for tree in filters if len(families) > 1 else ():  # a = 1 AND b = 2 OR a = 2 AND b = 1
+        kin = [f for f in families if any(atoms.shared(tree, written[other]) for other in f)]
+        merged = sorted(position for family in kin for position in family)
+        trees = [written[position] for position in merged]
+        if len(kin) > 1 and atoms.covers(trees, tree) and atoms.size(trees) <= _MAX_COMBINATIONS:
+            families = [*(f for f in families if f not in kin), merged]
     found = (
         (family, _evaluate([(written[i], keys[i]) for i in family], filters, atoms, facts))
         for family in families
@@ -82,7 +91,7 @@ def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
 
 class _Atoms:
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+        self._facts, self.public = facts, PublicTables(facts)
         self._found: dict[tuple[Expr, bool], _Atom] = {}  # by expression, and whether by day
 
     def used(self, *trees: Expr) -> list[_Atom]:
@@ -90,7 +99,23 @@ class _Atoms:
         return [atom for atom in self._found.values() if atom.column in columns]
 
     def shared(self, first: Expr, second: Expr) -> bool:
-        return any(atom in self.used(second) for atom in self.used(first))
+        tables = self.public.families([first]) & self.public.families([second])
+        return bool(tables) or any(atom in self.used(second) for atom in self.used(first))
+
+    def covers(self, trees: list[Expr], other: Expr) -> bool:
+        """Whether another tree needs no atom and no table that these do not."""
+        used, tables = self.used(*trees), self.public.families(trees)
+        return all(a in used for a in self.used(other)) and self.public.families([other]) <= tables
+
+    def size(self, trees: list[Expr]) -> int:
+        """The combinations to go through. One family of public tables is never too many."""
+        sizes, families = (
+            [len(a.values) + 1 for a in self.used(*trees)],
+            self.public.families(trees),
+        )
+        if len(sizes) + len(families) > 1:
+            sizes += map(self.public.size, families)
+        return math.prod(sizes)
 
     def express(self, node: Expr, *, add: bool) -> Expr | None:
         """The expression in terms of atoms, to which it may add, or None."""
@@ -98,7 +123,18 @@ class _Atoms:
             return node.copy()
         if known := self._found.get((node, False)):
             return known.column.copy()
+        origin = self._facts.origin(node)
+        declared = isinstance(origin, Stored) and origin.declared.values
+        if not declared and (column := self.public.equal_to(node)):
+            type_ = self._facts.types[node]
+            return column.copy() if self._facts.types[column] == type_ else try_cast(column, type_)
+        if not add and self.public.can_test(node):
+            return node.copy()
         if add and (atom := self._listed(node)):
+            return atom
+        if isinstance(origin, Computed) and (tree := self.express(origin.value, add=add)):
+            return tree
+        if add and isinstance(origin, Drawn) and (atom := self._drawn(node, origin)):
             return atom
         if not isinstance(node, exp.Column) and (tree := self._from_parts(node, add)):
             return tree
@@ -123,17 +159,17 @@ class _Atoms:
             return tree or exp.Null()
 
         tree = with_children(node, part)
-        return None if failed or _combinations(self.used(tree)) > _MAX_COMBINATIONS else tree
+        return None if failed or self.size([tree]) > _MAX_COMBINATIONS else tree
 
     def _listed(self, node: Expr) -> Expr | None:
         """An atom that the policy or the query spells out, whatever it is computed from."""
         facts = self._facts
-        declared = facts.declared.get(node)
+        declared = origin.declared if isinstance(origin := facts.origin(node), Stored) else None
         if declared and declared.values:
             return self._add(node, [str(value) for value in declared.values], declared.nullable)
         if declared and None not in (declared.min, declared.max) and (atom := self._ranged(node)):
             return atom
-        if facts.kind(node) is Kind.BOOLEAN and (declared or not node.parent):
+        if facts.kind(node) is Kind.BOOLEAN and (isinstance(node, exp.Column) or not node.parent):
             return self._ranged(node)
         constants = listed_values(node, facts)
         if isinstance(node, exp.Case) and all(map(is_constant, case_results(node))):
@@ -142,6 +178,17 @@ class _Atoms:
             return None
         texts = (as_text(guard(value, facts.types), facts.types[node]) for value in constants)
         ((values,),) = facts.binder.rows(select([exp.Array(expressions=list(texts))]))
+        return self._add(node, [value for value in values if value is not None], None in values)
+
+    def _drawn(self, node: Expr, origin: Drawn) -> Expr | None:
+        values: set[str | None] = {None} if origin.nullable else set()
+        for value, facts in origin.choices:
+            if facts.types.get(value) == NULL_TYPE:
+                values.add(None)
+            elif value in facts.types and (domains := key_domains([value], facts)):
+                values.update(text for (text,) in domains[0].keys)
+            else:
+                return None
         return self._add(node, [value for value in values if value is not None], None in values)
 
     def _ranged(self, node: Expr, *, by_day: bool = False) -> Expr | None:
@@ -172,12 +219,14 @@ def _evaluate(
     """`keys` has each key in terms of atoms, and as the query has it."""
     trees = [tree for tree, _ in keys]
     used = atoms.used(*trees)
-    if _combinations(used) > _MAX_COMBINATIONS:
+    if atoms.size(trees) > _MAX_COMBINATIONS:
         return None
-    filters = [tree for tree in filters if all(atom in used for atom in atoms.used(tree))]
-    types = infer([*trees, *filters], {atom.column: atom.type for atom in used}, facts.binder)
+    filters = [tree for tree in filters if atoms.covers(trees, tree)]
+    types = dict(facts.types)
+    types.update((atom.column, atom.type) for atom in used)
+    types |= infer([*trees, *filters], types, facts.binder)
     values = [one_spelling(guard(tree, types), facts.types[key]) for tree, key in keys]
-    conditions = [guard_condition(tree, types) for tree in filters]
+    conditions = [renamed(guard_condition(tree, types), facts.tests) for tree in filters]
 
     # A key such as COALESCE(plan, 'none') gets its group even if `plan` is not `nullable`.
     asks = any(_asks_for_null(node) for tree in trees for node in tree.walk())
@@ -190,16 +239,14 @@ def _evaluate(
         for name in [atom.column.name]
     ]
     texts = (as_text(value, facts.types[key]) for value, (_, key) in zip(values, keys, strict=True))
-    query = select(texts, tables[0].name).distinct().limit(MAX_GROUPS + 1)
-    query.set("joins", [exp.Join(this=exp.table_(table.name)) for table in tables[1:]])
+    sources = [s for family in atoms.public.families(trees) for s in atoms.public.sources(family)]
+    sources += [exp.table_(table.name) for table in tables]
+    query = select(texts, *sources[:1]).distinct().limit(MAX_GROUPS + 1)
+    query.set("joins", [exp.Join(this=source, kind="CROSS") for source in sources[1:]])
     if conditions:
         query.set("where", exp.Where(this=combine(exp.And, conditions)))
     rows = facts.binder.rows(query, *tables)
     return frozenset(rows) if len(rows) <= MAX_GROUPS else None
-
-
-def _combinations(atoms: list[_Atom]) -> int:
-    return math.prod(len(atom.values) + 1 for atom in atoms)
 
 
 def _any_null(values: Iterable[Expr]) -> Expr:

@@ -116,11 +116,11 @@ def _cannot_fail(node: Expr, types: Types) -> bool:
         case exp.Case() if not node.this:
             return all(_fits(result, types[node], types) for result in case_results(node))
         case _ if isinstance(node, _COMPARISONS):
-            return bool(_compared_moment(node, types)) or _comparable(parts, types)
+            return bool(_compared_moment(node, types)) or compares_safely(parts, types)
     return called(node) == "try"
 
 
-def _comparable(parts: list[Expr], types: Types) -> bool:
+def compares_safely(parts: list[Expr], types: Types) -> bool:
     """Whether all parts reach one type by casts that cannot fail."""
     found = {types[part] for part in parts if part in types and not isinstance(part, exp.Null)}
     if found <= SIGNED_INTEGERS and found:

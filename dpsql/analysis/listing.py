@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from dpsql.analysis.facts import Facts
+from dpsql.analysis.facts import Bounded, Computed, Drawn, Facts, Stored
 from dpsql.analysis.ranges import date_part, value_range
 from dpsql.sql.trees import Expr, called, is_constant
 from dpsql.sql.types import NUMBERS, Kind
@@ -24,8 +24,15 @@ def may_be_null(node: Expr, facts: Facts) -> bool:
         return False
     if any(_rules_out_null(condition, node) for condition in facts.conditions):
         return False
-    if isinstance(node, exp.Column):
-        return facts.declared[node].nullable
+    match facts.origins.get(node):
+        case Stored(_, declared):
+            return declared.nullable
+        case Computed(value):
+            return may_be_null(value, facts)
+        case Drawn(choices, nullable):
+            return nullable or any(may_be_null(*choice) for choice in choices)
+        case Bounded(_, nullable):
+            return nullable
     if part := date_part(node):  # an infinite date has no parts
         return may_be_null(part[1], facts) or not value_range(part[1], facts).finite
     parts = [part for part in node.iter_expressions() if not isinstance(part, exp.DataType)]

@@ -17,7 +17,7 @@ from sqlglot.tokenizer_core import Token
 from dpsql.analysis.functions import INTERVAL_UNITS
 from dpsql.analysis.statements import DUCKDB, MAX_CHARACTERS, is_text, tokenize
 from dpsql.errors import RefusedError
-from dpsql.sql.trees import Expr, called, fill, literal, without_parentheses
+from dpsql.sql.trees import Expr, called, fill, literal, select, template, without_parentheses
 from dpsql.sql.types import fold
 
 MAX_PARENTHESES = 30
@@ -26,6 +26,7 @@ _MASK = "\0"  # no query holds it, so sqlglot knows no function that starts with
 _KNOWN = DUCKDB.parser_class.FUNCTIONS.keys() | DUCKDB.parser_class.FUNCTION_PARSERS.keys()
 _TRANSLATED = _KNOWN - {"CAST", "TRY_CAST", "IF", "POSITION", "SUBSTRING", "TRIM"}  # syntax
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER, TokenType.LEFT, TokenType.RIGHT, TokenType.DATE}
+_NAMES |= {TokenType.FIRST, TokenType.LIST}
 _STARTS = {TokenType.SELECT, TokenType.FROM, TokenType.WITH, TokenType.L_PAREN, TokenType.VALUES}
 _AS_CALLS: dict[type[Expr], tuple[str, ...]] = {
     exp.Pow: ("pow", "this", "expression"),
@@ -38,6 +39,8 @@ _AS_CALLS: dict[type[Expr], tuple[str, ...]] = {
     exp.CurrentDate: ("today",),
     exp.CurrentTimestamp: ("now",),
 }
+_OPPOSITES: dict[type[Expr], type[Expr]] = {exp.EQ: exp.NEQ, exp.LT: exp.GTE, exp.GT: exp.LTE}
+_OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
 
 
 def parse(text: str, parameters: Sequence[object]) -> Expr:
@@ -115,6 +118,8 @@ def _kept_as_written(tokens: list[Token]) -> list[Token]:
 
 
 def _names_function(token: Token, before: list[Token]) -> bool:
+    if before[-1:] and before[-1].token_type is TokenType.ALIAS:  # AS first(a, b)
+        return False
     if token.token_type is TokenType.REPLACE:  # unless it is `* REPLACE (...)`
         return before[-1].token_type not in (TokenType.STAR, TokenType.R_PAREN)
     return token.token_type in _NAMES
@@ -143,13 +148,26 @@ def _is_typed_text(token: Token, text: Token, after: Token) -> bool:
 def _plain(node: Expr) -> Expr:
     """The plainest spelling of one node, whose children are plain already."""
     match node:
+        case exp.Identifier():  # WITH first(a) AS ...
+            node.set("this", node.name.removeprefix(_MASK))
         case exp.Anonymous():
             node.set("this", fold(node.name.removeprefix(_MASK)))
-        case exp.Group():  # GROUP BY (a, b)
-            lists = (
-                key.expressions if isinstance(key, exp.Tuple) else [key] for key in node.expressions
+            _distinct_first(node)
+        case exp.RespectNulls(this=exp.Expr() as value):
+            return value
+        case exp.WithinGroup(
+            this=exp.Anonymous() as call, expression=exp.Order(expressions=[term])
+        ):
+            return _ordered_set(call, term) or node
+        case exp.In(expressions=[exp.Values() as rows]):
+            return exp.In(
+                this=node.this, query=exp.Subquery(this=select([exp.Star()], _with_alias(rows)))
             )
-            node.set("expressions", [key for keys in lists for key in keys])
+        case exp.Binary(expression=exp.All() as rows) if type(node) in _OPPOSITES:
+            some = _OPPOSITES[type(node)](this=node.this, expression=exp.Any(this=rows.this))
+            return exp.Not(this=some)
+        case exp.Values(parent=exp.From() | exp.Join()) if not node.alias:
+            return _with_alias(node)
         case exp.RawString():
             return literal(node.name)
         case exp.If() if not isinstance(node.parent, exp.Case) or node.arg_key != "ifs":
@@ -168,6 +186,34 @@ def _plain(node: Expr) -> Expr:
             if all(key in keys or not value for key, value in node.args.items()):
                 return _call(name, *map(node.args.get, keys))
     return node
+
+
+def _distinct_first(call: Expr) -> None:
+    """sqlglot reads f(DISTINCT a, b) as f(DISTINCT (a, b))."""
+    match call.expressions:
+        case [exp.Distinct(expressions=[first, *rest])] if rest:
+            call.set("expressions", [exp.Distinct(expressions=[first]), *rest])
+        case [exp.Order(this=exp.Distinct(expressions=[first, *rest, last])) as order]:
+            order.set("this", last)
+            call.set("expressions", [exp.Distinct(expressions=[first]), *rest, order])
+
+
+def _ordered_set(call: Expr, term: Expr) -> Expr | None:
+    """percentile_cont(0.5) WITHIN GROUP (ORDER BY x)   →   quantile_cont(x, 0.5)"""
+    match called(call), call.expressions, bool(term.args.get("desc")):
+        case "percentile_cont" | "percentile_disc" as name, [fraction], descending:
+            if descending:  # DuckDB counts a negative fraction from the top
+                fraction = template("CASE WHEN $q = 0 THEN 1 ELSE -$q END", q=fraction)
+            return _call(name.replace("percentile", "quantile"), term.this, fraction)
+        case "mode", [], False:
+            return _call("mode", term.this)
+    return None
+
+
+def _with_alias(values: Expr) -> Expr:
+    """Without one, sqlglot prints VALUES without the parentheses that FROM needs."""
+    values.set("alias", exp.TableAlias(this=exp.to_identifier("valueslist")))
+    return values
 
 
 def _at(now: dt.datetime, node: Expr) -> Expr:

@@ -13,14 +13,15 @@ from collections.abc import Callable, Iterable
 
 from sqlglot import exp
 
-from dpsql.analysis.facts import Facts
+from dpsql.analysis.facts import Bounded, Computed, Drawn, Facts, Listed, Stored
 from dpsql.analysis.guard import guard
+from dpsql.analysis.public import listed_range
 from dpsql.policy.load import MAX_BOUND
 from dpsql.policy.model import Declared
 from dpsql.policy.schema import as_number
 from dpsql.privacy.range import Range
 from dpsql.sql.trees import Expr, called, case_results, is_constant, select, template, try_cast
-from dpsql.sql.types import MOMENTS, NUMBERS, Kind
+from dpsql.sql.types import MOMENTS, NULL_TYPE, NUMBERS, Kind
 
 ANY = Range()
 
@@ -73,6 +74,8 @@ def value_range(node: Expr, facts: Facts) -> Range:
 
 
 def is_whole(node: Expr, facts: Facts) -> bool:
+    if isinstance(origin := facts.origin(node), Computed):
+        return is_whole(origin.value, facts)
     rounded = called(node) in _ROUNDING and len(node.expressions) == 1
     return rounded or facts.kind(node) in (Kind.INTEGER, Kind.BOOLEAN)
 
@@ -93,7 +96,7 @@ def _derived(node: Expr, facts: Facts) -> Range:
 
     match node:
         case exp.Column():
-            return _declared(facts.declared[node], facts.kind(node))
+            return _column(node, facts)
         case exp.Neg():
             return _corners(operator.mul, of(node.this), Range(-1, -1))
         case exp.Add():
@@ -155,6 +158,22 @@ def _call(node: Expr, facts: Facts) -> Range:
             days = (_ends(moment, math.floor, math.floor) for moment in (end, start))
             return _corners(operator.sub, *days)
     return _CONSTANT.get(name, ANY)
+
+
+def _column(node: Expr, facts: Facts) -> Range:
+    match origin := facts.origin(node):
+        case Stored(_, declared):
+            return _declared(declared, facts.kind(node))
+        case Listed(_, declared):
+            found = _declared(declared, facts.kind(node)) if declared else ANY
+            return found if found.finite else listed_range(node, origin, facts).within(found)
+        case Computed(value):
+            return value_range(value, facts)
+        case Drawn(choices):
+            present = (pair for pair in choices if pair[1].types.get(pair[0]) != NULL_TYPE)
+            return _hull(value_range(*pair) for pair in present)
+        case Bounded(values):
+            return values
 
 
 def _declared(declared: Declared, kind: Kind) -> Range:

@@ -1,26 +1,114 @@
-"""Every relation is public, private or released. Only a private one may not be shown."""
+"""Relations, and whose their rows are.
 
-from dataclasses import dataclass
+A relation with an owner is private: each row belongs to one person, carried in a column that the
+analyst cannot name, and depends on nobody else's rows. One without is computed from public and
+noisy tables, or, inside a subquery, from the rows of the one person whom the enclosing row is of.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregation, Private
+from dpsql.analysis.facts import Facts, Origin
+from dpsql.sql.data import Field
+from dpsql.sql.trees import Expr, called, combine, select
+from dpsql.sql.types import Kind
+
+PERSON = "person"
+
+Key = tuple[str, str]  # the folded names of a table and of a column that foreign keys refer to
 
 
 @dataclass(frozen=True)
-class Public:
-    """Computed from public tables alone: exact and free."""
-
-    query: exp.Select
-    tables: tuple[str, ...]
+class Owner:
+    table: str  # for messages
+    person: Expr | None  # None where each row is a different person
+    kind: Kind | None  # of the ids; None where there are none, and `person` is a row number
 
 
 @dataclass(frozen=True)
-class Released:
-    """Computed from noisy tables alone, so as good as public."""
+class Id:
+    """A column of which each value belongs to one person: the person of its row."""
 
-    query: exp.Select
-    aggregations: tuple[Aggregation, ...]
+    key: Key | None  # None if it names the person
+    padded: bool = False  # NULL on rows of many people
 
 
-Relation = Public | Private | Released
+@dataclass
+class Uses:
+    """Where the rows of one noisy table are used, which can tell what its groups are."""
+
+    count: int = 1
+    joins: list[tuple[Mapping[int, Expr], Facts]] = field(default_factory=list)  # by key's place
+
+
+@dataclass(frozen=True)
+class Relation:
+    query: Expr  # gives the fields, and then `person` if the owner has one
+    fields: tuple[Field, ...]
+    origins: tuple[Origin, ...]
+    ids: tuple[Id | None, ...]
+    facts: Facts
+    owner: Owner | None = None
+    most: int | None = None  # rows a person, or in all if it has no owner
+    uses: Uses | None = None  # if each of its rows is made from one group of a noisy table
+    keys: Mapping[int, int] = field(default_factory=dict)  # the field of each of that table's keys
+    free: frozenset[Expr] = frozenset()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A FROM clause and its conditions. No part of it can fail."""
+
+    head: Expr | None
+    facts: Facts
+    joins: tuple[exp.Join, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    owner: Owner | None = None
+    most: int | None = None
+    ids: Mapping[Expr, Id] = field(default_factory=dict)
+    # Stored columns that hold a key of the row's person or NULL, and each in that key's type.
+    anchors: Mapping[Expr, tuple[Key, Expr]] = field(default_factory=dict)
+    # Private columns that are NULL on rows which the query has and these lack: the public rows
+    # that an outer join found no match for.
+    unmatched: frozenset[Expr] = frozenset()
+    keyed: tuple[tuple[Uses, Mapping[int, Expr]], ...] = ()  # keys of noisy tables, by their places
+
+    def id_of(self, value: Expr) -> Id | None:
+        if value in self.ids or called(value) not in ("coalesce", "ifnull"):
+            return self.ids.get(value)
+        parts = [self.id_of(part) for part in value.expressions]
+        if not parts[0] or not all(part and part.key == parts[0].key for part in parts):
+            return None
+        return replace(parts[0], padded=all(part and part.padded for part in parts))
+
+    def determines_person(self, values: Iterable[Expr]) -> bool:
+        return any(found and not found.padded for found in map(self.id_of, values))
+
+    def joined(self, item: Expr, **how: object) -> "Rows":
+        if self.head is None:
+            return replace(self, head=select([exp.Null()]).subquery()).joined(item, **how)
+        return replace(self, joins=(*self.joins, exp.Join(this=item, **how)))
+
+    def item(self) -> Expr:
+        """The FROM clause as one item of another, without the conditions."""
+        assert self.head is not None
+        head = self.head.copy()
+        if not self.joins:
+            return head
+        head.set("joins", [join.copy() for join in self.joins])
+        return exp.Subquery(this=head)
+
+    def select(self, items: Iterable[Expr]) -> exp.Select:
+        query = select(items, self.head)
+        query.set("joins", [join.copy() for join in self.joins])
+        if self.conditions:
+            query.set("where", exp.Where(this=combine(exp.And, self.conditions)))
+        return query
+
+    def note_uses(self, facts: Facts) -> "Rows":
+        """Record that the groups of noisy tables matter here only on rows with these facts."""
+        for uses, keys in self.keyed:
+            uses.joins.append((keys, facts))
+        return replace(self, keyed=())

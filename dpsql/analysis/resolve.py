@@ -1,201 +1,238 @@
-"""Replace each name, alias, position, ALL and * of a SELECT by what it stands for.
+"""Resolve the tables of a query: FROM, WITH, subqueries and set operations.
 
-    SELECT age // 10 AS d, COUNT(*) FROM users GROUP BY d ORDER BY 2
-    →  keys: users.age // 10    order: COUNT(*)
-
-DuckDB prefers a column to an alias of the same name, except for a bare name in ORDER BY and an
-ungrouped one in HAVING. A hidden column is not in scope, so it is unknown like any other.
+A CTE is resolved anew wherever it is named, so that each use has columns of its own.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from sqlglot import exp
 
-from dpsql.analysis.allow import MAX_WORK, limit_size
-from dpsql.analysis.functions import AGGREGATES
+from dpsql.analysis.allow import MAX_WORK
+from dpsql.analysis.clauses import Marker, Names, read_clauses
+from dpsql.analysis.query import (
+    SUBQUERY,
+    Derived,
+    Join,
+    Query,
+    Select,
+    SetOperation,
+    Source,
+    Subquery,
+    Table,
+    Values,
+)
 from dpsql.analysis.refusal import refusal
+from dpsql.analysis.scope import Fresh, Name, Scope, column_names, merge
 from dpsql.errors import did_you_mean
-from dpsql.sql.trees import Expr, call, called, is_constant, substitute
+from dpsql.policy.schema import Schema
+from dpsql.sql.trees import Expr, call, column, combine
 from dpsql.sql.types import fold
 
+MAX_TABLES = 200  # and subqueries, with each CTE written out wherever it is named
 
-@dataclass(frozen=True)
-class Scope:
-    table: str  # folded, as the query calls it
-    columns: Mapping[str, Expr]  # by folded name
+Sourced = tuple[Source, tuple[Name, ...]]
 
 
 @dataclass(frozen=True)
-class Clauses:
-    items: list[Expr]
-    distinct: bool
-    where: Expr | None
-    keys: list[Expr] | None  # None if nothing is aggregated
-    having: Expr | None
-    order: list[exp.Ordered]
-    limit: Expr | None
-    offset: Expr | None
+class _Place:
+    """What can be named where a query is written."""
 
-    @property
-    def after_grouping(self) -> list[Expr]:
-        return [*self.items, *filter(None, [self.having]), *(o.this for o in self.order)]
+    outer: Scope | None = None
+    ctes: Mapping[str, tuple[Expr, "_Place"]] = field(default_factory=dict)
 
-    def over(self, source: exp.Select) -> exp.Select:
-        """These clauses as a query on a source. Constants would be read as positions."""
-        keys = [call("coalesce", key) if is_constant(key) else key for key in self.keys or ()]
-        order = [term for term in self.order if not is_constant(term) or aggregates(term)]
-        everything = [exp.Tuple()] if self.keys is not None else []
-        query = exp.Select(
-            expressions=[item.copy() for item in self.items],
-            distinct=exp.Distinct() if self.distinct else None,
-            from_=source.args.get("from_"),
-            where=self.where and exp.Where(this=self.where),
-            group=exp.Group(expressions=keys or everything) if keys or everything else None,
-            having=self.having and exp.Having(this=self.having),
-            order=exp.Order(expressions=order) if order else None,
-            limit=self.limit,
-            offset=self.offset,
+    def after(self, clause: Expr | None) -> "_Place":
+        place = self
+        for cte in clause.expressions if clause else ():
+            place = replace(place, ctes={**place.ctes, fold(cte.alias): (cte, place)})
+        return place
+
+
+class Resolver:
+    def __init__(self, schema: Schema, fresh: Fresh) -> None:
+        self.tables: list[Table] = []  # those of the policy, once for each time that one is named
+        self._schema, self._fresh = schema, fresh
+        self._sources = self._nodes = 0
+
+    def query(self, node: Expr, place: _Place | None = None) -> Query:
+        place = place or _Place()
+        identity = (node, *(id(cte) for cte, _ in place.ctes.values()))
+        place = place.after(node.args.get("with_"))
+        body: Query
+        match node:
+            case exp.Select():
+                return replace(self._select(node, place), identity=identity)
+            case exp.Values():
+                labels = tuple(f"col{n}" for n, _ in enumerate(node.expressions[0].expressions))
+                return Values(written=node, names=labels, labels=labels)
+            case exp.SetOperation():
+                body = replace(self._set_operation(node, place), identity=identity)
+            case exp.Subquery():
+                body = self.query(node.this, place)
+            case _:
+                raise refusal("this is not a query", node)
+        if not any(map(node.args.get, ("order", "limit", "offset"))):
+            return body
+        source, names = self._derived(body, node, "rows", ())
+        return read_clauses(node, source, Scope(names, place.outer), _no_subquery)
+
+    def _select(self, node: exp.Select, place: _Place) -> Select:
+        subqueries: dict[Expr, Subquery] = {}
+        mark = partial(self._mark, place, subqueries, {})
+        source, names = None, tuple[Name, ...]()
+        if clause := node.args.get("from_"):
+            joins = node.args.get("joins") or ()
+            source, names = self._joined(clause.this, joins, place, mark)
+        select = read_clauses(node, source, Scope(names, place.outer), mark)
+        self._nodes += sum(1 for tree in select.after_grouping for _ in tree.walk())
+        self._nodes += sum(1 for _ in select.where.walk()) if select.where else 0
+        return replace(select, subqueries=subqueries)
+
+    def _set_operation(self, node: exp.SetOperation, place: _Place) -> SetOperation:
+        left, right = self.query(node.this, place), self.query(node.expression, place)
+        if node.args.get("by_name"):
+            labels = (*left.labels, *right.labels)
+            if None in labels:
+                raise refusal("BY NAME needs a name for each column", node, "Give each with AS.")
+            unique = list({fold(label): label for label in labels if label}.values())
+            left, right = (self._with_columns(side, unique) for side in (left, right))
+        return SetOperation(
+            written=node,
+            names=left.names,
+            labels=left.labels,
+            operator=type(node),
+            distinct=bool(node.args.get("distinct")),
+            left=left,
+            right=right,
         )
-        return query.copy()
+
+    def _with_columns(self, query: Query, labels: list[str]) -> Select:
+        source, names = self._derived(query, query.written, "rows", ())
+        items = tuple(Scope(names).own(column(label)) or exp.Null() for label in labels)
+        shown = column_names(labels)
+        return Select(
+            written=query.written, names=shown, labels=tuple(labels), items=items, source=source
+        )
+
+    def _joined(self, first: Expr, joins: Sequence[Expr], place: _Place, mark: Marker) -> Sourced:
+        """A comma joins last: `a, b RIGHT JOIN c` is `a, (b RIGHT JOIN c)`."""
+        done: list[Source] = []
+        before: tuple[Name, ...] = ()
+        source, names = self._source(first, place, mark)
+        for join in joins:
+            # A subquery in FROM can name the tables on its left.
+            lateral = replace(place, outer=Scope(before + names, place.outer))
+            right = self._joined(join.this, join.this.args.get("joins") or (), lateral, mark)
+            if any(map(join.args.get, ("on", "using", "kind", "side", "method"))):
+                outer = Scope(before, place.outer)
+                source, names = _join(join, (source, names), right, outer, mark)
+            else:
+                done, before, (source, names) = [*done, source], before + names, right
+        whole = reduce(lambda a, b: Join("inner", a, b, None, b.written), [*done, source])
+        return whole, before + names
+
+    def _source(self, node: Expr, place: _Place, mark: Marker) -> Sourced:
+        inner = node.this
+        if isinstance(node, exp.Subquery) and (
+            isinstance(inner, exp.Table) or inner.args.get("alias")
+        ):
+            if node.alias:
+                raise refusal("a join in parentheses cannot have an alias", node, "Use a subquery.")
+            return self._joined(inner, inner.args.get("joins") or (), place, mark)
+        alias, labels = node.alias, node.alias_column_names
+        if not isinstance(node, exp.Table):
+            query = self.query(inner if isinstance(node, exp.Lateral) else node, place)
+            return self._derived(query, node, alias or "unnamed_subquery", labels)
+        if found := place.ctes.get(fold(node.name)):
+            cte, defined = found
+            labels += cte.alias_column_names[len(labels) :]
+            return self._derived(self.query(cte.this, defined), node, alias or node.name, labels)
+        if not (entry := self._schema.get(fold(node.name))):
+            known = [entry.table.name for entry in self._schema.values()]
+            hint = did_you_mean(node.name, [*known, *place.ctes])
+            hint = hint or f"The tables are {', '.join(known)}."
+            raise refusal(f"the policy has no table `{node.name}`", node, hint)
+        stored = [found.name for found in entry.visible.values()]
+        unique, columns = self._columns(alias or entry.table.name, stored)
+        self.tables.append(table := Table(unique, entry, columns, node))
+        return table, _names(alias or node.name, [*labels, *stored[len(labels) :]], columns)
+
+    def _derived(self, query: Query, node: Expr, alias: str, labels: Sequence[str]) -> Sourced:
+        unique, columns = self._columns(alias, query.names)
+        names = _names(alias, [*labels, *query.labels[len(labels) :]], columns)
+        return Derived(unique, query, columns, node), names
+
+    def _columns(self, alias: str, names: Sequence[str]) -> tuple[str, tuple[Expr, ...]]:
+        self._sources += 1
+        if self._sources > MAX_TABLES or self._nodes > MAX_WORK / 2:
+            hint = f"It may name {MAX_TABLES} tables and subqueries. Split it into several."
+            raise refusal("the query is too large once its CTEs are written out", hint=hint)
+        unique = self._fresh(alias)
+        return unique, tuple(column(name, unique) for name in names)
+
+    def _mark(
+        self,
+        place: _Place,
+        subqueries: dict[Expr, Subquery],
+        markers: dict[tuple[Expr, int], Expr],
+        node: Expr,
+        scope: Scope,
+        resolve: Callable[[Expr], Expr],
+    ) -> Expr | None:
+        test: type[Expr] | None
+        match node:
+            case exp.Subquery():
+                test, inner, left = None, node, None
+            case exp.Exists():
+                test, inner, left = exp.Exists, node.this, None
+            case exp.In() if node.args.get("query"):
+                test, inner, left = exp.EQ, node.args["query"], node.this
+            case exp.Binary(expression=exp.Any() as rows):
+                test, inner, left = type(node), rows.this, node.this
+            case _:
+                return None
+        written = left.expressions if isinstance(left, exp.Tuple) else filter(None, [left])
+        operands = [resolve(operand) for operand in written]
+        key = (exp.Tuple(expressions=[part.copy() for part in (node, *operands)]), len(scope.names))
+        if key not in markers:  # one that is written twice is asked once
+            _, (markers[key],) = self._columns(SUBQUERY, ["value"])
+            query = self.query(inner, replace(place, outer=scope))
+            subqueries[markers[key]] = Subquery(query, test)
+        return call(SUBQUERY, *operands, markers[key])
 
 
-def resolve(query: exp.Select, scope: Scope) -> Clauses:
-    names = _Names(scope)
-    items = [item for written in query.expressions for item in names.select(written)]
-    where, group, having, order = map(query.args.get, ("where", "group", "having", "order"))
-
-    keys = [_position(key, items) or names.value(key) for key in group.expressions] if group else []
-    if group and group.args.get("all"):
-        keys = [item for item in items if not aggregates(item) and not is_constant(item)]
-    ordering = [
-        exp.Ordered(**{**term.args, "this": value.copy()})
-        for term in (order.expressions if order else ())
-        for value in names.order(term.this, items)
-    ]
-    grouped = group or having or any(map(aggregates, [*items, *ordering]))
-    clauses = Clauses(
-        items=items,
-        distinct=bool(query.args.get("distinct")),
-        where=where and names.value(where.this),
-        keys=list(dict.fromkeys(keys)) if grouped else None,
-        having=having and names.having(having.this, keys),
-        order=ordering,
-        limit=_row_count(query.args.get("limit")),
-        offset=_row_count(query.args.get("offset")),
-    )
-    everything = [*clauses.after_grouping, *keys, *filter(None, [clauses.where])]
-    limit_size(exp.Tuple(expressions=[part.copy() for part in everything]))
-    return clauses
+def _join(join: Expr, left: Sourced, right: Sourced, outer: Scope, mark: Marker) -> Sourced:
+    side, using = join.text("side").upper(), join.args.get("using") or []
+    if join.text("method"):  # NATURAL
+        labels = [name.label for name in left[1] if name.label and not name.merged]
+        shared = (label for label in labels if any(n.answers("", label) for n in right[1]))
+        using = [exp.to_identifier(label) for label in shared]
+    names, conditions = merge(left[1], right[1], using, side)
+    if on := join.args.get("on"):
+        conditions.append(Names(Scope(names, outer), mark).value(on))
+    condition = combine(exp.And, conditions) if conditions else None
+    if (kind := join.text("kind").lower()) in ("semi", "anti"):
+        return Join(kind, left[0], right[0], condition, join), left[1]
+    if side == "RIGHT":
+        return Join("left", right[0], left[0], condition, join), names
+    return Join(side.lower() or "inner", left[0], right[0], condition, join), names
 
 
-def is_aggregate(node: Expr) -> bool:
-    return isinstance(node, exp.Filter) or called(node) in AGGREGATES
+def _names(table: str, labels: Sequence[str | None], columns: Sequence[Expr]) -> tuple[Name, ...]:
+    """Of two columns with one name, DuckDB calls the second `name_1`."""
+    taken: set[str] = set()
+    names = []
+    for wish, value in zip(labels, columns, strict=False):
+        label, number = wish, 0
+        while label and fold(label) in taken:
+            number += 1
+            label = f"{wish}_{number}"
+        taken.add(fold(label or ""))
+        names.append(Name(fold(table), label, value))
+    return tuple(names)
 
 
-def aggregates(tree: Expr) -> list[Expr]:
-    return [node for node in tree.dfs(prune=is_aggregate) if is_aggregate(node)]
-
-
-def arguments(call: Expr) -> list[Expr]:
-    if isinstance(call, exp.Filter):
-        return [*arguments(call.this), call.expression.this]
-    parts = (a.expressions[0] if isinstance(a, exp.Distinct) else a for a in call.expressions)
-    return [part for part in parts if not isinstance(part, exp.Star)]
-
-
-class _Names:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._aliases: dict[str, list[Expr]] = {}
-        self._copied = 0
-
-    def select(self, item: Expr) -> Iterator[Expr]:
-        if not item.is_star:
-            value = self.value(item.unalias())
-            limit_size(value)
-            if isinstance(item, exp.Alias):
-                self._aliases.setdefault(fold(item.alias), []).append(value)
-            yield value
-            return
-        star = item.this if isinstance(item, exp.Column) else item
-        self._check_table(item)
-        left_out = [self._column(name) for name in star.args.get("except_") or ()]
-        for column in self._scope.columns.values():
-            if column not in left_out:
-                yield _placed(column, star)
-
-    def value(self, tree: Expr) -> Expr:
-        return substitute(tree, self._column_or_alias)
-
-    def having(self, tree: Expr, keys: list[Expr]) -> Expr:
-        def name(node: Expr) -> Expr | None:
-            if is_aggregate(node):
-                return self.value(node)
-            if (column := self._known_column(node)) in keys:
-                return column
-            return self._alias(node) or self._column_or_alias(node)
-
-        return substitute(tree, name)
-
-    def order(self, term: Expr, items: list[Expr]) -> list[Expr]:
-        if isinstance(term, exp.Var):  # ALL
-            return items
-        return [_position(term, items) or self._alias(term) or self.value(term)]
-
-    def _column_or_alias(self, node: Expr) -> Expr | None:
-        if not isinstance(node, exp.Column):
-            return None
-        return self._known_column(node) or self._alias(node) or self._column(node)
-
-    def _known_column(self, node: Expr) -> Expr | None:
-        known = isinstance(node, exp.Column) and fold(node.name) in self._scope.columns
-        return self._column(node) if known else None
-
-    def _column(self, node: Expr) -> Expr:
-        self._check_table(node)
-        if (column := self._scope.columns.get(fold(node.name))) is None:
-            known = [column.name for column in self._scope.columns.values()]
-            hint = did_you_mean(node.name, known)
-            if not hint and node.this.args.get("quoted"):
-                hint = "Double quotes name a column; text goes in single quotes."
-            raise refusal(f"there is no column `{node.name}`", node, hint)
-        return _placed(column, node)
-
-    def _check_table(self, node: Expr) -> None:
-        if (table := node.text("table")) and fold(table) != self._scope.table:
-            raise refusal(f"`{table}` is not the table that this query reads", node)
-
-    def _alias(self, node: Expr) -> Expr | None:
-        bare = isinstance(node, exp.Column) and not node.table
-        if not bare or not (values := self._aliases.get(fold(node.name))):
-            return None
-        if any(value != values[0] for value in values):
-            raise refusal(f"several columns are called `{node.name}`", node, "Rename one.")
-        self._copied += sum(1 for _ in values[0].walk())
-        if self._copied > MAX_WORK / 10:
-            raise refusal("the query is too large once its aliases are written out", node)
-        return values[0].copy()
-
-
-def _placed(column: Expr, written: Expr) -> Expr:
-    """The column, remembering where the analyst named it."""
-    placed = column.copy()
-    placed.meta.update((written.this if isinstance(written, exp.Column) else written).meta)
-    return placed
-
-
-def _position(term: Expr, items: list[Expr]) -> Expr | None:
-    if not (isinstance(term, exp.Literal) and term.is_int):
-        return None
-    if not 1 <= int(term.name) <= len(items):
-        raise refusal(f"there is no column at position {term.name}", term)
-    return items[int(term.name) - 1]
-
-
-def _row_count(clause: Expr | None) -> Expr | None:
-    count = clause and (clause.args.get("count") or clause.args.get("expression"))
-    whole = isinstance(count, exp.Literal) and count.is_int and len(count.name) < 19
-    if count and not whole and not isinstance(count, exp.Var | exp.Null):
-        raise refusal("LIMIT and OFFSET take a whole number from 0 up", clause)
-    return clause
+def _no_subquery(node: Expr, *_: object) -> None:
+    if isinstance(node, exp.Query | exp.Exists):
+        raise refusal("a subquery is not supported in this ORDER BY", node)

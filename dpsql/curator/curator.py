@@ -4,11 +4,13 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from numbers import Number
 
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Interval, Row, listing
 from dpsql.curator import rounds
+from dpsql.curator.margins import margins
 from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.sandbox import Sandbox
 from dpsql.errors import OperationalError, RefusedError, point_into
@@ -19,7 +21,8 @@ from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.explain import explain
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.planner import plan
-from dpsql.sql.data import Field
+from dpsql.sql.data import Data, Field
+from dpsql.sql.trees import Expr
 
 
 class Curator:
@@ -31,7 +34,7 @@ class Curator:
             self._engine = DuckDBEngine(self.policy)
             opened.callback(self._engine.close)
             self.schema = fit(self.policy, self._engine.columns)
-            self._sandbox = Sandbox(self.schema)
+            self._sandbox = Sandbox(self.schema, self._engine)
             opened.callback(self._sandbox.close)
             self.ledger = Ledger(self.policy.ledger, self.policy.budget)
             self.close = opened.pop_all().close
@@ -53,10 +56,13 @@ class Curator:
     def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         """The charge is durable before the query reads a private row, and is never refunded."""
         planned = self.plan(query, parameters, offer)
-        for name in planned.private_sources:
+        for name in planned.sources:
             self._engine.refresh(name)
-        for name in planned.public_sources:
-            self._sandbox.copy_public(name, self._engine)
+        for sql in (
+            planned.release,
+            *(q for each in planned.inputs.values() for q in each.values()),
+        ):
+            self._sandbox.prepare(sql)
         if not planned.tables:
             return self._run(planned)
         entry = self.ledger.charge(planned.cost, query, parameters)
@@ -69,16 +75,25 @@ class Curator:
         return answer
 
     def _run(self, planned: Plan) -> Answer:
-        noisy = [rounds.run(table, self._engine.measure) for table in planned.tables]
-        types, rows = self._sandbox.release(planned.release, *(data for data, _ in noisy))
+        noisy, notes = list[Data](), list(planned.notes)
+        for table in planned.tables:
+            queries = planned.inputs[table.name].items()
+            inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
+            data, more = rounds.run(table, partial(self._measure, inputs))
+            noisy.append(data)
+            notes += [*more, *margins(data, planned.unseen)]
+        types, rows = self._sandbox.release(planned.release, *noisy)
         width = len(planned.names)
         return Answer(
             [Field(*pair) for pair in zip(planned.names, types[:width], strict=True)],
             [row[:width] for row in rows],
             [_intervals(row, width, planned.with_intervals) for row in rows],
             planned.cost,
-            [note for _, notes in noisy for note in notes],
+            list(dict.fromkeys(notes)),
         )
+
+    def _measure(self, inputs: list[Data], query: Expr, *tables: Data) -> list[Row]:
+        return self._engine.measure(query, *inputs, *tables)
 
 
 def _intervals(row: Row, width: int, positions: tuple[int, ...]) -> tuple[Interval | None, ...]:

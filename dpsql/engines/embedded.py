@@ -67,7 +67,9 @@ def first_line(error: Exception) -> str:
 def _load(cursor: Connection, table: Data) -> None:
     # One JSON text a column is many times quicker to bind than a Python list.
     cells = template("""UNNEST(from_json(?, '["VARCHAR"]'))""")
-    items = [named(try_cast(cells, column.type), column.name) for column in table.columns]
+    items = [
+        named(try_cast(cells, column.type), column.name, quoted=True) for column in table.columns
+    ]
     values = [json.dumps(list(column.values)) for column in table.columns]
     create = exp.Create(
         this=exp.table_(table.name),

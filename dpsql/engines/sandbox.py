@@ -15,21 +15,25 @@ from sqlglot import exp
 
 from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
-from dpsql.errors import OperationalError, RefusedError
+from dpsql.errors import InternalError, OperationalError, RefusedError
+from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
-from dpsql.sql.data import SOURCES, Data
-from dpsql.sql.trees import Expr, cast, column, select, to_sql
+from dpsql.sql.data import SOURCES, Data, DataColumn
+from dpsql.sql.trees import Expr, cast, column, literal, select, to_sql, try_cast
+from dpsql.sql.views import source_table, sources_in
 
 
 class Sandbox:
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, engine: DuckDBEngine) -> None:
         self._database = connect(enable_external_access="false", temp_directory="")
         self._columns = {entry.table.name: entry.visible.values() for entry in schema.values()}
+        self._engine = engine
+        self._public = {e.table.name for e in schema.values() if e.table.whose == Nobody()}
         self._versions: dict[str, object] = {}
         self._copying = threading.Lock()
         with session(self._database) as cursor:
             # Empty twins to bind the analyst's own text to, which then has no row to run on.
-            cursor.execute("CREATE SCHEMA empty")
+            cursor.execute(f"CREATE SCHEMA empty; CREATE SCHEMA {SOURCES}")
             for name in self._columns:
                 self._create(cursor, exp.table_(name, "empty", quoted=True), None)
 
@@ -46,8 +50,35 @@ class Sandbox:
             return [str(type_) for type_ in cursor.sql(to_sql(query)).types]
 
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        self.prepare(query)
         with self._refusing(*tables) as cursor:
             return cursor.execute(to_sql(query)).fetchall()
+
+    def prepare(self, query: Expr) -> None:
+        """Hold the visible columns of the public tables that a query reads, as they now are."""
+        for name in sources_in(query):
+            if name not in self._public:
+                raise InternalError("A private table was about to be read without noise.")
+            self._copy(name)
+
+    def table(self, name: str, query: Expr, *tables: Data) -> Data:
+        """The result of a query on noisy and public tables, to be handed to the engine."""
+        names = [item.alias_or_name for item in query.expressions]
+        texts = query.copy()
+        texts.set(
+            "expressions", [try_cast(item.unalias(), "VARCHAR") for item in query.expressions]
+        )
+        types, _ = self.release(
+            exp.Subquery(this=query.copy(), limit=exp.Limit(expression=literal(0))), *tables
+        )
+        _, rows = self.release(texts, *tables)
+        return Data(
+            name,
+            [
+                DataColumn(names[i], type_, [row[i] for row in rows])
+                for i, type_ in enumerate(types)
+            ],
+        )
 
     def release(self, query: Expr, *tables: Data) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The types and rows of a query on noisy and public tables."""
@@ -58,25 +89,23 @@ class Sandbox:
         except (duckdb.Error, ValueError, OverflowError) as error:
             raise OperationalError(f"The query failed: {first_line(error)}.") from None
 
-    def copy_public(self, name: str, engine: DuckDBEngine) -> None:
-        """Hold the visible columns of a public table, as they now are."""
+    def close(self) -> None:
+        self._database.close()
+
+    def _copy(self, name: str) -> None:
+        engine = self._engine
         items = [column(found.name) for found in self._columns[name]]
-        query = select(items, exp.table_(name, SOURCES, quoted=True))
+        query = select(items, source_table(name))
         try:
             with self._copying, session(self._database) as cursor:
                 if self._versions.get(name) != (version := engine.refresh(name)):
                     with engine.stream(query) as stream:
                         cursor.register("incoming rows", cursor.from_arrow(stream))
                         incoming = exp.table_("incoming rows", quoted=True)
-                        self._create(
-                            cursor, exp.table_(name, "main", "memory", quoted=True), incoming
-                        )
+                        self._create(cursor, source_table(name), incoming)
                     self._versions[name] = version
         except (duckdb.Error, OSError) as error:
             raise OperationalError(f"`{name}` cannot be read: {first_line(error)}.") from None
-
-    def close(self) -> None:
-        self._database.close()
 
     def _create(self, cursor: Connection, table: exp.Table, rows: exp.Table | None) -> None:
         items = (

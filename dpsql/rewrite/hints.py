@@ -2,8 +2,9 @@
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregation, Operand, Origin, Private
+from dpsql.analysis.aggregation import Aggregation, Operand, Private
 from dpsql.analysis.domains import MAX_GROUPS
+from dpsql.analysis.facts import Stored
 from dpsql.analysis.refusal import refusal
 from dpsql.errors import RefusedError
 from dpsql.policy.section import dotted
@@ -46,15 +47,15 @@ def limit_declaration(source: Private) -> str:
     return f"max_rows = ...  under [{dotted('tables', source.table)}]"
 
 
-def _origins(source: Private, value: Expr) -> list[Origin]:
+def _origins(source: Private, value: Expr) -> list[Stored]:
     columns = value.find_all(exp.Column, bfs=False)
     return [source.columns[column] for column in columns if column in source.columns]
 
 
-def _is_declared(origin: Origin) -> bool:
+def _is_declared(origin: Stored) -> bool:
     declared = origin.declared
     return bool(declared.values) or None not in (declared.min, declared.max)
 
 
-def _section(origin: Origin) -> str:
+def _section(origin: Stored) -> str:
     return f"[{dotted('tables', origin.table, 'columns')}]"

@@ -1,18 +1,24 @@
 """A plan: noisy tables, then SQL on them. It is made from public facts and the query alone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.steps import NoisyTable
 from dpsql.sql.trees import Expr
 
+Value = tuple[str, str]  # the names of a noisy table and of one of its columns
+
 
 @dataclass(frozen=True)
 class Plan:
     cost: Cost
-    private_sources: tuple[str, ...]
-    public_sources: tuple[str, ...]
-    tables: tuple[NoisyTable, ...]
+    sources: tuple[str, ...]  # the policy's tables that the engine reads
+    tables: tuple[NoisyTable, ...]  # in the order in which they are made
+    # For each of those, what the engine is handed: queries on public and earlier noisy tables.
+    inputs: Mapping[str, Mapping[str, Expr]]
     release: Expr  # gives the answer's columns, then two ends for each of `with_intervals`
     names: tuple[str, ...]
     with_intervals: tuple[int, ...]
+    unseen: Mapping[Value, str]  # the labels of noisy values whose intervals the answer lacks
+    notes: tuple[str, ...]

@@ -1,28 +1,58 @@
-"""Split a query's cost among its noisy tables."""
+"""Split a query's cost among its noisy tables, in exact fractions that add up to it."""
 
+from collections.abc import Iterator
+from fractions import Fraction
+
+from sqlglot import exp
+
+from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.analyse import Analysis
-from dpsql.analysis.relations import Public, Released
 from dpsql.privacy.accounting import Cost, exact
 from dpsql.rewrite.intervals import add_intervals
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.steps import (
-    SelectGroups,
-)
-from dpsql.rewrite.tables import noisy_table
+from dpsql.rewrite.tables import noisy_table, selects_groups
+from dpsql.sql.trees import Expr, column, columns_in, select
+from dpsql.sql.views import Views, names_in, sources_in, with_views
 
 
 def plan(analysis: Analysis, offer: Cost) -> Plan:
     """The plan for a query that may spend `offer`. Its δ is spent only to select groups."""
-    match analysis.relation:
-        case Public(query, tables):
-            return Plan(Cost(0.0), (), tables, (), query, analysis.names, ())
-        case Released(query, aggregations):
-            epsilon, delta = (exact(x) / len(aggregations) for x in (offer.epsilon, offer.delta))
-            noisy = tuple(noisy_table(each, epsilon, delta) for each in aggregations)
-            rounds = [step for table in noisy for step in table.rounds]
-            selects = any(isinstance(step, SelectGroups) for step in rounds)
-            cost = Cost(offer.epsilon, offer.delta if selects else 0.0)
-            sources = tuple(name for each in aggregations for name in each.source.sources)
-            values = {output.field.name for table in noisy for output in table.outputs}
-            release, with_intervals = add_intervals(query, values)
-            return Plan(cost, sources, (), noisy, release, analysis.names, with_intervals)
+    aggregations, views = analysis.aggregations, analysis.views
+    weights = [max(1, len({a.operand for a in each.aggregates})) for each in aggregations]
+    selecting = sum(map(selects_groups, aggregations))
+    delta = exact(offer.delta) / max(1, selecting)
+    tables = tuple(
+        noisy_table(each, exact(offer.epsilon) * Fraction(weight, sum(weights)), delta)
+        for each, weight in zip(aggregations, weights, strict=True)
+    )
+    labels = {(each.name, a.field.name): a.label for each in aggregations for a in each.aggregates}
+    release, shown = add_intervals(analysis.query, views, labels.keys())
+    noisy = {each.name for each in aggregations}
+    return Plan(
+        cost=Cost(offer.epsilon if tables else 0.0, offer.delta if selecting else 0.0),
+        sources=tuple(
+            dict.fromkeys(n for each in aggregations for n in sources_in(each.source.rows))
+        ),
+        tables=tables,
+        inputs={each.name: dict(_inputs(each, views, noisy)) for each in aggregations},
+        release=release,
+        names=analysis.names,
+        with_intervals=tuple(shown),
+        unseen={value: label for value, label in labels.items() if value not in shown.values()},
+        notes=analysis.notes,
+    )
+
+
+def _inputs(aggregation: Aggregation, views: Views, noisy: set[str]) -> Iterator[tuple[str, Expr]]:
+    """A query for each view and noisy table that a measurement reads, with the columns it needs."""
+    rows = aggregation.source.rows
+    trees = [rows, *(key.value for key in aggregation.keys)]
+    operands = [part for each in aggregation.aggregates for part in each.operand.parts]
+    used = columns_in([*trees, *(tree for o in operands for tree in (o.value, o.distinct) if tree)])
+    for name in names_in(rows):
+        aliases = {
+            table.alias for table in rows.find_all(exp.Table) if table.name == name and not table.db
+        }
+        wanted = dict.fromkeys(c.name for c in used if c.text("table") in aliases)
+        items: list[Expr] = [column(each) for each in wanted] or [exp.alias_(exp.Null(), "nothing")]
+        yield name, with_views(select(items, name), views)

@@ -88,6 +88,14 @@ def noisy_table(aggregation: Aggregation, epsilon: Fraction, delta: Fraction) ->
     )
 
 
+def selects_groups(aggregation: Aggregation) -> bool:
+    """Whether its groups cannot all be listed. A query for keys alone asks which have rows."""
+    listed = sum(len(domain.positions) for domain in aggregation.domains)
+    if listed < len(aggregation.keys) or (listed and not aggregation.aggregates):
+        return True
+    return math.prod(len(domain.keys) for domain in aggregation.domains) > MAX_GROUPS
+
+
 def _own_shape(aggregate: Aggregate, source: Private) -> Shape | None:
     """The shape of an aggregate that cannot share a tally with the sums of its operand."""
     if aggregate.statistic.extreme and source.person and source.max_rows != 1:
@@ -171,13 +179,10 @@ def _rounds(
 
 
 def _public_groups(aggregation: Aggregation) -> tuple[Group, ...] | None:
-    """Every group, if all can be listed. A query for keys alone asks which of them have rows."""
+    if selects_groups(aggregation):
+        return None
     domains = aggregation.domains
     positions = [position for domain in domains for position in domain.positions]
-    if len(positions) < len(aggregation.keys) or (positions and not aggregation.aggregates):
-        return None
-    if math.prod(len(domain.keys) for domain in domains) > MAX_GROUPS:
-        return None
     order = sorted(range(len(positions)), key=positions.__getitem__)
     joined = (sum(parts, ()) for parts in itertools.product(*(domain.keys for domain in domains)))
     return tuple(sorted((tuple(texts[i] for i in order) for texts in joined), key=repr))

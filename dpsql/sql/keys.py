@@ -23,6 +23,16 @@ def one_spelling(key: Expr, type_: str) -> Expr:
     return key
 
 
+def tie_breakers(value: Expr, type_: str) -> tuple[Expr, ...]:
+    """Terms of ORDER BY that leave a tie only between values that nothing can tell apart."""
+    terms = [one_spelling(value, type_) if kind(type_) is Kind.TEXT else value.copy()]
+    if kind(type_) is Kind.FLOAT:
+        terms.append(call("signbit", value))
+    if kind(type_) in (Kind.INTERVAL, Kind.OTHER):
+        terms.append(try_cast(value, "VARCHAR"))
+    return tuple(exp.Ordered(this=term, nulls_first=False) for term in terms)
+
+
 def as_text(key: Expr, type_: str) -> Expr:
     """The text by which a key travels. A few extreme dates do not survive that, and give NULL."""
     text = cast(try_cast(key, type_), "VARCHAR")

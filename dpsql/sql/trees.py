@@ -6,7 +6,7 @@ needs. So one tree can be put into another safely, and equal expressions are equ
 
 import datetime as dt
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import cache, reduce
 
@@ -26,6 +26,12 @@ def to_sql(tree: Expr, *, pretty: bool = False) -> str:
             # A call with no name prints as parentheses do, but is not spread over three lines.
             node.replace(wrapper := exp.Anonymous(this=""))
             wrapper.set("expressions", [node])
+    for node in reversed(list(tree.find_all(exp.IgnoreNulls))):  # printed only in calls it knows
+        node.replace(exp.Var(this=f"{_printed(node.this, pretty=False)} IGNORE NULLS"))
+    return _printed(tree, pretty=pretty)
+
+
+def _printed(tree: Expr, *, pretty: bool) -> str:
     return tree.sql(
         "duckdb", copy=False, pretty=pretty, comments=False, unsupported_level=ErrorLevel.RAISE
     )
@@ -49,6 +55,20 @@ def fill(tree: Expr, values: dict[str, object]) -> Expr:
 def substitute(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
     """A copy of the tree in which each outermost node that has a replacement is replaced."""
     return tree.transform(lambda node: replacement(node) or node)
+
+
+def renamed(tree: Expr, names: Mapping[Expr, Expr]) -> Expr:
+    """A copy of the tree with other trees in place of some of its parts."""
+
+    def new(node: Expr) -> Expr | None:
+        is_part = node.arg_key == "this" and isinstance(node.parent, exp.Window | exp.Filter)
+        if is_part or (found := names.get(node)) is None:  # the SUM(x) of SUM(x) OVER () stays
+            return None
+        found = found.copy()
+        found.meta.update(node.meta)
+        return found
+
+    return substitute(tree, new)
 
 
 def with_children(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -137,8 +157,15 @@ def unqualified(tree: Expr) -> Expr:
     return substitute(tree, lambda n: exp.column(n.name) if isinstance(n, exp.Column) else None)
 
 
-def named(value: Expr, name: str) -> Expr:
-    return exp.Alias(this=value.copy(), alias=exp.to_identifier(name))
+def named(value: Expr, name: str, *, quoted: bool = False) -> Expr:
+    return exp.Alias(this=value.copy(), alias=exp.to_identifier(name, quoted=quoted or None))
+
+
+def aliased(source: Expr, alias: str) -> Expr:
+    """A table or a query as an item of FROM."""
+    item = source.copy() if isinstance(source, exp.Table) else exp.Subquery(this=source.copy())
+    item.set("alias", exp.TableAlias(this=exp.to_identifier(alias, quoted=True)))
+    return item
 
 
 def select(items: Iterable[Expr], source: str | Expr | None = None) -> exp.Select:
@@ -163,6 +190,10 @@ def conjuncts(condition: Expr | None) -> list[Expr]:
 def case_results(case: exp.Case) -> list[Expr]:
     results = [branch.args["true"] for branch in case.args["ifs"]]
     return [*results, case.args.get("default") or exp.Null()]
+
+
+def columns_in(trees: Iterable[Expr]) -> list[Expr]:
+    return list(dict.fromkeys(column for tree in trees for column in tree.find_all(exp.Column)))
 
 
 def is_constant(tree: Expr) -> bool:

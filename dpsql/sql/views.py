@@ -1,0 +1,52 @@
+"""What a query reads: tables of the policy, named steps, and columns of an enclosing query."""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from dpsql.sql.data import SOURCES
+from dpsql.sql.trees import Expr, columns_in
+
+Views = Mapping[str, Expr]  # each after those that it reads
+
+
+def source_table(name: str) -> exp.Table:
+    return exp.table_(name, SOURCES, quoted=True)
+
+
+def sources_in(query: Expr) -> list[str]:
+    """The policy's tables that a query names."""
+    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if t.db == SOURCES))
+
+
+def names_in(query: Expr) -> list[str]:
+    """The other tables that it names."""
+    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if not t.db))
+
+
+def reached(query: Expr, views: Views) -> set[str]:
+    """Those, and the ones that they name in turn."""
+    found = set(names_in(query))
+    for name in reversed(list(views)):
+        found.update(names_in(views[name]) if name in found else ())
+    return found
+
+
+def with_views(query: Expr, views: Views) -> Expr:
+    """The query under a WITH of the views that it needs."""
+    needed = reached(query, views) if views else ()
+    ctes = [
+        exp.CTE(this=view.copy(), alias=exp.TableAlias(this=exp.to_identifier(name)))
+        for name, view in views.items()
+        if name in needed
+    ]
+    if ctes:
+        query = query.copy()
+        query.set("with_", exp.With(expressions=ctes))
+    return query
+
+
+def unbound(query: Expr) -> list[Expr]:
+    """The columns that it takes from outside. No two tables may have one alias."""
+    aliases = {alias.name for alias in query.find_all(exp.TableAlias)} | {""}
+    return [column for column in columns_in([query]) if column.text("table") not in aliases]
