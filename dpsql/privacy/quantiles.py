@@ -19,6 +19,7 @@ MAX_LEVELS = 5
 PARTS = 100  # scores are counted in this many parts of a grid step
 
 _FEWEST_BUCKETS, _MOST_BUCKETS, _BUCKETS_IN_ALL = 128, 2048, 100_000
+_QUICKEST_BUCKETS, _PLENTY = 32, 100  # above this ε a row, more levels of fewer buckets save time
 _EVIDENCE_FOR_A_LEVEL = 25  # people × ε
 _SHARP = 0.05  # a count whose noise has a smaller scale is known to the row
 
@@ -87,7 +88,8 @@ def tree(tally: Tally, counts: Sequence[float], epsilon: Fraction) -> Tree:
     """
     per_row = float(epsilon) / (tally.rows or 1)
     evidence = per_row * sum(count**2 for count in counts) / (sum(counts) or 1)
-    most = min(max(_BUCKETS_IN_ALL // (len(counts) or 1), _FEWEST_BUCKETS), _MOST_BUCKETS)
+    fewest = _QUICKEST_BUCKETS if per_row > _PLENTY else _FEWEST_BUCKETS
+    most = min(max(_BUCKETS_IN_ALL // (len(counts) or 1), fewest), _MOST_BUCKETS)
     useful = max(16 * evidence * max(per_row, 1) ** 2, _FEWEST_BUCKETS)
     needed = math.ceil(math.log(min(useful, ruler(tally.values, tally.spacing).marks), most))
     levels = max(1, min(needed, int(evidence / _EVIDENCE_FOR_A_LEVEL), MAX_LEVELS))
@@ -110,7 +112,7 @@ def aim(
     share = epsilon / (len(sides) * shape.levels)
     sensitivity = 2 * max(pivot, PARTS - pivot) * steps.limit
     scale = noise.scale(sensitivity, share) / (PARTS * steps.row)
-    sure = scale * (math.log(shape.buckets) + 3)
+    sure = scale * (math.log(shape.buckets) + 5)
     margin = max(sure if quantile.extreme else 5 * scale, 0.5)
 
     def shift(count: float, side: int) -> int:
