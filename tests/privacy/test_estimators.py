@@ -34,6 +34,23 @@ def test_intervals_cover_about_95_percent(make, select):
         assert (abs(middle - true) <= narrowed).sum() < least
 
 
+@pytest.mark.parametrize("statistic", [each for each in Statistic if each.paired])
+def test_intervals_of_a_pair_cover_about_95_percent(statistic):
+    tally = Tally("y, x", Shape.PAIR, Range(0, 1), False, 1, False, Fraction(1), others=Range(2, 3))
+    random, row = np.random.default_rng(1), grid(tally).row
+    x = random.uniform(size=3000)
+    y = (x + random.uniform(size=3000)) / 2
+    of_y, of_x = (np.array([(1 - t) ** 2, 2 * t * (1 - t), t**2]) for t in (y, x))
+    terms = (of_y @ of_x.T).ravel()
+    noisy = ((terms + random.laplace(size=(GROUPS, 9))) * row).astype(int).tolist()
+    (truth,) = estimate(statistic, tally, [(terms * row).astype(int).tolist()])
+    low, high = np.array([(each.low, each.high) for each in estimate(statistic, tally, noisy)]).T
+    least = stats.binom.ppf(FALSE_ALARM, GROUPS, 0.94)
+    covered = ((low <= truth.value) & (truth.value <= high)).sum()
+    assert least <= covered <= stats.binom.isf(FALSE_ALARM, GROUPS, 0.97)
+    assert (abs((low + high) / 2 - truth.value) <= 0.7 * (high - low) / 2).sum() < least
+
+
 def test_answers_are_feasible_whatever_the_noise():
     tally = Tally("x", Shape.QUADRATIC, Range(10, 30), False, 1, False, Fraction(1))
     noisy = (

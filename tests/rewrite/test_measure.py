@@ -1,14 +1,18 @@
 """On neighbouring tables, no measurement moves by more than its plan claims."""
 
 from collections import Counter
+from dataclasses import replace
+from fractions import Fraction
 
 import pytest
-from support import build
+from support import build, one_table
 
+from dpsql.analysis.analyse import analyse
 from dpsql.curator import rounds
-from dpsql.privacy import noise
+from dpsql.privacy import noise, quantiles
 from dpsql.rewrite.measure import with_grids
-from dpsql.rewrite.steps import LearnLimits, LearnRanges, SelectGroups
+from dpsql.rewrite.steps import FindQuantiles, LearnLimits, LearnRanges, SelectGroups
+from dpsql.rewrite.tables import noisy_table
 from dpsql.sql.data import Data, DataColumn
 
 PEOPLE = """
@@ -46,6 +50,10 @@ QUERIES = [
     "SELECT g, COUNT(x), SUM(y), SUM(x - 50), STDDEV(100 - x) FROM {} GROUP BY g",
     "SELECT k, g, AVG(y), SUM(1 / x) FILTER (WHERE y > 0), COUNT(k::INT) FROM {} GROUP BY ALL",
     "SELECT x > 50, SUM(coalesce(y, 'nan'::DOUBLE)) FROM {} WHERE x <> 7 GROUP BY 1",
+    "SELECT g, MEDIAN(x), quantile_disc(y, 0.9), MAX(x), MIN(y) FROM {} GROUP BY g",
+    "SELECT MAX(y), MIN(y) FILTER (WHERE x > 5), COUNT(DISTINCT k), SUM(DISTINCT y) FROM {}",
+    "SELECT g, COUNT(DISTINCT ref), AVG(DISTINCT x), VAR_POP(DISTINCT ref) FROM {} GROUP BY g",
+    "SELECT g, CORR(x, y), COVAR_POP(x, 100 - x), REGR_SXY(x, 7) FROM {} GROUP BY g",
 ]
 CASES = [query.format(t) for query in QUERIES for t in ("learned", "declared", "linked", "single")]
 CASES += [
@@ -84,39 +92,83 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
 ):
     """Every round's very SQL is also run on each neighbour."""
     (table,) = worlds["nobody"].plan(sql, epsilon).tables
-    measured, claimed, laplace = [], [], noise.laplace
+    measured, laplace, choose = [], noise.laplace, quantiles.choose
 
-    def engine(query, groups):
-        measured.append([world.curator._engine.measure(query, groups) for world in worlds.values()])
-        return measured[-1][0]
+    def engine(query, *tables):
+        results = [world.curator._engine.measure(query, *tables) for world in worlds.values()]
+        measured.append((results, []))
+        return results[0]
 
-    def spy(values, sensitivity, epsilon):
-        claimed.append(sensitivity)
+    def noise_spy(values, sensitivity, epsilon):
+        measured[-1][1].append(sensitivity)
         return laplace(values, sensitivity, epsilon)
 
-    monkeypatch.setattr(noise, "laplace", spy)
+    def search_spy(weights, buckets, probe):
+        measured[-1][1].append((probe, buckets))
+        return choose(weights, buckets, probe)
+
+    monkeypatch.setattr(noise, "laplace", noise_spy)
+    monkeypatch.setattr(quantiles, "choose", search_spy)
     rounds.run(table, engine)
 
-    for step, (without, *neighbours) in zip(table.rounds, measured, strict=True):
+    steps = (step for step in table.rounds if not isinstance(step, FindQuantiles))
+    for (without, *neighbours), claimed in measured:
+        step = None if claimed and isinstance(claimed[0], tuple) else next(steps)
         for with_ in neighbours:
-            if isinstance(step, SelectGroups):
+            if step is None:
+                for n, (probe, buckets) in enumerate(claimed):
+                    assert sum(bands(without, with_, n, probe, buckets)) <= probe.sensitivity
+            elif isinstance(step, SelectGroups):
                 added = counted(with_) - counted(without)
                 assert distance(counted(with_), counted(without)) == len(added) <= claimed[0]
             elif isinstance(step, LearnRanges | LearnLimits):
                 assert not counted(without) - counted(with_)
                 added = counted(with_) - counted(without)
-                tallies = Counter(tally for tally, *_ in added.elements())
-                assert max(tallies.values(), default=0) <= 1
+                lessons = Counter(lesson for lesson, *_ in added.elements())
+                assert max(lessons.values(), default=0) <= 1
             else:
-                start, limits = 1, claimed[-len(table.tallies) :]
-                for tally, limit in zip(table.tallies.values(), limits, strict=True):
-                    terms = range(start, start := start + tally.shape.terms)
+                start = 1
+                for n, limit in zip(step.tallies, claimed, strict=True):
+                    terms = range(start, start := start + table.tallies[n].shape.terms)
                     cells = [
                         Counter({(row[0], i): row[i] for row in rows for i in terms})
                         for rows in (without, with_)
                     ]
                     assert all(type(value) is int for value in cells[1].values())
                     assert distance(*cells) <= limit
+    assert next(steps, None) is None
+
+
+def bands(without, with_, n, probe, buckets):
+    """In each group, the width of the band in which a probe's scores move."""
+    for (group, shift), size in zip(probe.shifts.items(), buckets, strict=True):
+        before, after = (
+            quantiles.scores(
+                {b: w for *at, b, w in rows if at == [n, group]}, size, probe.pivot, shift
+            )
+            for rows in (without, with_)
+        )
+        moves = [new - old for old, new in zip(before, after, strict=True)]
+        assert all(type(move) is int for move in moves)
+        yield max(moves) - min(moves)
+
+
+@pytest.mark.parametrize("sql", ["SELECT COUNT(DISTINCT k) FROM t", "SELECT k FROM t GROUP BY k"])
+@pytest.mark.parametrize("epsilon", [1, 300])
+def test_no_choice_depends_on_the_number_of_an_anonymous_row(make, sql, epsilon):
+    rows = "SELECT i % 50 + {} AS id, 'k' || i AS k FROM range(1000) t(i)"
+    policy = one_table('unit = "id"\nmax_rows = 3')
+    first, renumbered = make(rows.format(0), policy), make(rows.format(7), policy)
+    curator = first.curator
+    (aggregation,) = analyse(sql, [], curator.schema, curator._sandbox).relation.aggregations
+    source = replace(aggregation.source, anonymous=True)
+    table = noisy_table(replace(aggregation, source=source), Fraction(epsilon), Fraction(1, 10**6))
+    query = with_grids(table.rounds[0].sql, table.tallies)
+    if "DISTINCT" in sql:  # the values themselves, and not only how many there are
+        query = query.select("item", append=False)
+    assert Counter(first.curator._engine.measure(query)) == Counter(
+        renumbered.curator._engine.measure(query)
+    )
 
 
 def test_a_person_over_the_limit_is_scaled_across_groups_and_uses_all_of_it(worlds):

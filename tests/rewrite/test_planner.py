@@ -10,21 +10,25 @@ QUERIES = [
     "SELECT town, AVG(credit), COUNT(*), SUM(age) FROM members GROUP BY town",
     "SELECT room, VAR_POP(fee), SUM(fee * 2), COUNT(DISTINCT id) FROM visits GROUP BY room",
     "SELECT AVG(fee) FROM visits WHERE fee > 3 HAVING COUNT(*) > 1 ORDER BY SUM(minutes)",
+    "SELECT room, MEDIAN(fee), quantile_disc(fee, 0.9), MAX(arrived) FROM visits GROUP BY room",
+    "SELECT town, COUNT(DISTINCT age), AVG(DISTINCT credit), MIN(age) FROM members GROUP BY town",
+    "SELECT CORR(fee, minutes), REGR_SLOPE(fee, fee * fee), SUM(DISTINCT fee) FROM visits",
 ]
 
 
+@pytest.mark.parametrize("charged", ["0.7", "700000"])
 @pytest.mark.parametrize("sql", QUERIES)
-def test_the_mechanisms_spend_exactly_what_is_charged(club, monkeypatch, sql):
+def test_the_mechanisms_spend_exactly_what_is_charged(club, monkeypatch, sql, charged):
     shares = []
-    for name in ("laplace", "noisy_max"):
+    for name in ("laplace", "noisy_max", "noisy_max_each"):
 
         def spy(values, sensitivity, epsilon, draw=getattr(noise, name)):  # noqa: B008
             shares.append(epsilon)
             return draw(values, sensitivity, epsilon)
 
         monkeypatch.setattr(noise, name, spy)
-    assert club.ask(sql, epsilon=0.7).cost.epsilon == 0.7
-    assert sum(shares) == Fraction(7, 10)
+    assert club.ask(sql, epsilon=float(charged)).cost.epsilon == float(charged)
+    assert sum(shares) == Fraction(charged)
 
 
 def test_a_wide_filter_is_kept_as_the_range_when_people_are_too_few_to_learn_one(club):
@@ -63,6 +67,20 @@ def test_explain_gives_the_sensitivity_the_split_the_noise_and_the_sql(club):
         "discrete Laplace noise of scale 200\n",
         "LEFT JOIN heavy",
         "FROM noisy",
+    ):
+        assert part in text
+
+
+def test_explain_shows_searches_distinct_values_and_pairs(club):
+    sql = "SELECT MEDIAN(mark), MAX(mark), SUM(DISTINCT mark), CORR(mark, mark % 2) FROM poll"
+    text = explain(club, sql, epsilon=4)
+    for part in (
+        "MEDIAN(mark), MAX(mark): ε = 0.4\n",
+        "MEDIAN(mark): ε = 0.8, sensitivity 1 × the tally's",
+        "MAX(mark): ε = 0.8, sensitivity 2 × the tally's",
+        "JOIN windows",
+        "for each distinct value",
+        "values: 0 to 10\n    values: 0 to 1\n    terms: the nine products",
     ):
         assert part in text
 
