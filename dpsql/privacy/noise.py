@@ -57,13 +57,11 @@ def scale(sensitivity: int, epsilon: Fraction) -> float:
     return nearest if nearest >= needed else math.nextafter(nearest, math.inf)
 
 
-def _fitted(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> Any:
+def _fitted(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
     """Clamping to 64 bits brings no two values further apart, so sensitivity is kept."""
-    import numpy as np  # OpenDP takes an array whole, but checks a list value by value
-
     if sensitivity / epsilon > _MAX_SCALE:  # an ε too small to scale noise for buys no data
-        values = [0] * len(values)
-    return np.array([max(-_INT64, min(_INT64, value)) for value in values], dtype=np.int64)
+        return [0] * len(values)
+    return [max(-_INT64, min(_INT64, value)) for value in values]
 
 
 def _vectors() -> Any:
