@@ -10,7 +10,7 @@ from functools import reduce
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregate, Aggregation, Key, Private
+from dpsql.analysis.aggregation import GROUPING_SET, Aggregate, Aggregation, Key, Private
 from dpsql.analysis.calls import GROUPING, Call
 from dpsql.analysis.exact import origin_of
 from dpsql.analysis.facts import Bounded, Drawn, Facts, Origin, drawn
@@ -33,7 +33,7 @@ MAX_KEYS = 32
 MAX_NOISY_TABLES = 64
 
 _COUNT = Call("count", ()).tree()
-_SET = Field("grouping_set", "INTEGER")
+_SET = Field(GROUPING_SET, "INTEGER")
 
 Sets = tuple[tuple[int, ...], ...]
 
@@ -50,7 +50,7 @@ def release(
     work.learn([*keys, *(tree for call in calls for tree in Call.of(call).inputs)])
     if unbound(rows.select([*keys, *calls])):
         raise refusal(
-            "an aggregate across people can depend on the enclosing query only by equalities in its WHERE",
+            "an aggregate across people can be correlated only by equalities in its WHERE",
             query.written,
             "Group it in a subquery of its own, and join that.",
         )

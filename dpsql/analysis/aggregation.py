@@ -13,6 +13,8 @@ from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 
+GROUPING_SET = "grouping_set"  # a noisy table's column that says which of `sets` a row is in
+
 
 @dataclass(frozen=True)
 class Private:

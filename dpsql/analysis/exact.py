@@ -96,7 +96,7 @@ def exact_call(
     name = parts.name
     if not careful or name in ("count", "count_star"):
         return guarded, None
-    (value, *rest), (type_, *types) = guarded.arguments, work.results(parts.arguments)
+    (value, *rest), (type_, *_) = guarded.arguments, work.results(parts.arguments)
     if name in _COUNTS:
         return replace(guarded, arguments=(try_cast(value, "BOOLEAN"),)), None
     value, ties = one_spelling(value, type_), tie_breakers(value, type_)

@@ -7,6 +7,7 @@ from fractions import Fraction
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregate, Operand
+from dpsql.analysis.calls import Call
 from dpsql.analysis.facts import Facts
 from dpsql.analysis.functions import INSTEAD, STATISTICS
 from dpsql.analysis.guard import guard, guard_condition
@@ -20,7 +21,6 @@ from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling
 from dpsql.sql.trees import (
     Expr,
-    called,
     is_constant,
     literal,
     select,
@@ -40,16 +40,13 @@ _DAYS = """TRY(CASE WHEN isfinite($moment) THEN epoch($moment) / 86400
 def measured(call: Expr, field: Field, facts: Facts, people: Mapping[Expr, bool]) -> Aggregate:
     """`people` are the columns that name the row's person, each with whether it may be NULL."""
     label = to_sql(unqualified(call))
-    condition = call.expression.this if isinstance(call, exp.Filter) else None
-    call = call.this if isinstance(call, exp.Filter) else call
-    if (name := called(call)) not in STATISTICS:
+    parts = Call.of(call)  # an ORDER BY in it changes no statistic
+    name, condition = parts.name, parts.condition
+    if name not in STATISTICS:
         hint = INSTEAD.get(name, _SUPPORTED)
         raise refusal(f"`{name}` of private rows is not supported", call, hint)
-    statistic, (value, *others) = STATISTICS[name], call.expressions or [exp.Star()]
-    distinct = name == "approx_count_distinct"
-    if isinstance(value, exp.Distinct):
-        others = [*value.expressions[1:], *others]
-        value, distinct = value.expressions[0], not statistic.extreme
+    statistic, (value, *others) = STATISTICS[name], parts.arguments or [exp.Star()]
+    distinct = name == "approx_count_distinct" or (parts.distinct and not statistic.extreme)
     if distinct and (statistic.ranked or statistic.paired or name in ("count_if", "countif")):
         hint = "It is in COUNT, SUM, AVG, the variances, MIN and MAX."
         raise refusal(f"DISTINCT in `{name}` of private rows is not supported", call, hint)
@@ -58,7 +55,9 @@ def measured(call: Expr, field: Field, facts: Facts, people: Mapping[Expr, bool]
         operand, swapped = _pair(value, others[0], condition, facts)
         return Aggregate(label, statistic, operand, field, swapped=swapped)
     if statistic.ranked:
-        quantile = Quantile(_fraction(call, others, facts), statistic is Statistic.QUANTILE_CONT)
+        quantile = Quantile(
+            _fraction(name, call, others, facts), statistic is Statistic.QUANTILE_CONT
+        )
         return Aggregate(label, statistic, _ordered(value, condition, facts), field, quantile)
     if name in ("count_if", "countif"):
         both = exp.And(this=value.copy(), expression=condition.copy()) if condition else value
@@ -144,12 +143,12 @@ def _identity(value: Expr, facts: Facts) -> Expr:
     return one_spelling(guard(value, facts.types), type_)
 
 
-def _fraction(call: Expr, arguments: list[Expr], facts: Facts) -> Fraction:
-    if called(call) in _FRACTIONS:
+def _fraction(name: str, call: Expr, arguments: list[Expr], facts: Facts) -> Fraction:
+    if name in _FRACTIONS:
         if arguments:
             hint = "Leave out the second argument, or ask for several quantiles."
             raise refusal("a list of private values cannot be released", call, hint)
-        return _FRACTIONS[called(call)]
+        return _FRACTIONS[name]
     if len(arguments) == 1 and is_constant(arguments[0]):
         ((fraction,),) = facts.binder.rows(select([try_cast(arguments[0], "DOUBLE")]))
         if fraction is not None and -1 <= fraction <= 1:

@@ -101,7 +101,7 @@ class Rows:
         return exp.Subquery(this=head)
 
     def select(self, items: Iterable[Expr]) -> exp.Select:
-        query = select(items, self.head)
+        query = select((item.copy() for item in items), self.head)
         query.set("joins", [join.copy() for join in self.joins])
         if self.conditions:
             query.set("where", exp.Where(this=combine(exp.And, self.conditions)))

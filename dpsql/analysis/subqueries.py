@@ -19,9 +19,9 @@ from dpsql.analysis.relations import Relation, Rows
 from dpsql.analysis.scan import rows_of
 from dpsql.analysis.workspace import Context
 from dpsql.errors import RefusedError
-from dpsql.sql.trees import Expr, aliased, combine, literal, named, select, template
+from dpsql.sql.trees import Expr, aliased, call, combine, literal, named, select, template
 
-_ONLY_ROW = "CASE WHEN COUNT(*) = 1 THEN any_value($value) END"  # DuckDB would fail on two
+_ONLY_ROW = "CASE WHEN COUNT(*) = 1 THEN $value END"  # DuckDB would fail on two
 
 
 def filtered(rows: Rows, conditions: Sequence[Expr], query: Select, context: Context) -> Rows:
@@ -84,13 +84,15 @@ def _scalar(marker: Expr, subquery: Subquery, rows: Rows, context: Context) -> t
     inner, (value,) = rows_of(relation, work.fresh("rows"), work)
     work.type_of[marker] = relation.fields[0].type
     facts = work.no_facts.with_origins({marker: drawn([(value, inner.facts)], nullable=True)})
-    return select([named(template(_ONLY_ROW, value=value), "value")], inner.head), facts
+    return select(
+        [named(template(_ONLY_ROW, value=call("any_value", value)), "value")], inner.head
+    ), facts
 
 
 def _test(
     node: Expr, subquery: Subquery, rows: Rows, context: Context, *, whole: bool
 ) -> tuple[Expr, Facts]:
-    """EXISTS, IN or ANY, and what it says of the rows. If it is a `whole` condition, NULL is false."""
+    """EXISTS, IN or ANY, and what it says of the rows. As a `whole` condition, NULL is false."""
     work, written, operator = context.work, subquery.query.written, subquery.test
     inside = replace(context.within(rows), below=True)
     relation = context.build(subquery.query, inside)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from dpsql.analysis.aggregation import GROUPING_SET
 from dpsql.analysis.domains import Group
 from dpsql.curator.cells import cell, units
 from dpsql.curator.searches import Found
@@ -12,7 +13,7 @@ from dpsql.privacy.estimators import estimate, unbiased
 from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally
 from dpsql.privacy.totals import reconciled
-from dpsql.rewrite.steps import GROUPING_SET, NoisyTable, Output, interval_ends
+from dpsql.rewrite.steps import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data, DataColumn
 
 

@@ -5,7 +5,7 @@
 That is right where a column is a monotone function of one noisy value. Others get no interval.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from sqlglot import exp
 
@@ -22,14 +22,14 @@ _Noisy = dict[str, Value | None]
 
 
 def add_intervals(
-    query: Expr, views: Views, values: Collection[Value]
+    query: Expr, views: Views, values: Mapping[Value, bool]
 ) -> tuple[Expr, dict[int, Value]]:
     """The query with two more columns for each that has an interval, and their positions."""
     if not values:
         return with_views(query, views), {}
     known: dict[str, _Noisy] = {}
-    for table, name in values:
-        known.setdefault(table, {})[name] = (table, name)
+    for (table, name), has_interval in values.items():
+        known.setdefault(table, {})[name] = (table, name) if has_interval else None
     views, query = {name: view.copy() for name, view in views.items()}, query.copy()
     for name, view in views.items():
         known[name] = _extend(view, known)

@@ -26,15 +26,15 @@ def plan(analysis: Analysis, offer: Cost) -> Plan:
         for each, weight in zip(aggregations, weights, strict=True)
     )
     labels = {(each.name, a.field.name): a.label for each in aggregations for a in each.aggregates}
-    release, shown = add_intervals(analysis.query, views, labels.keys())
-    noisy = {each.name for each in aggregations}
+    values = {(t.name, each.field.name): each.has_interval for t in tables for each in t.outputs}
+    release, shown = add_intervals(analysis.query, views, values)
     return Plan(
         cost=Cost(offer.epsilon if tables else 0.0, offer.delta if selecting else 0.0),
         sources=tuple(
             dict.fromkeys(n for each in aggregations for n in sources_in(each.source.rows))
         ),
         tables=tables,
-        inputs={each.name: dict(_inputs(each, views, noisy)) for each in aggregations},
+        inputs={each.name: dict(_inputs(each, views)) for each in aggregations},
         release=release,
         names=analysis.names,
         with_intervals=tuple(shown),
@@ -43,7 +43,7 @@ def plan(analysis: Analysis, offer: Cost) -> Plan:
     )
 
 
-def _inputs(aggregation: Aggregation, views: Views, noisy: set[str]) -> Iterator[tuple[str, Expr]]:
+def _inputs(aggregation: Aggregation, views: Views) -> Iterator[tuple[str, Expr]]:
     """A query for each view and noisy table that a measurement reads, with the columns it needs."""
     rows = aggregation.source.rows
     trees = [rows, *(key.value for key in aggregation.keys)]

@@ -16,8 +16,6 @@ from dpsql.privacy.tally import Tally
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 
-GROUPING_SET = "grouping_set"  # the column that says which of `sets` a row belongs to
-
 
 @dataclass(frozen=True)
 class SelectGroups:

@@ -27,7 +27,8 @@ def to_sql(tree: Expr, *, pretty: bool = False) -> str:
             node.replace(wrapper := exp.Anonymous(this=""))
             wrapper.set("expressions", [node])
     for node in reversed(list(tree.find_all(exp.IgnoreNulls))):  # printed only in calls it knows
-        node.replace(exp.Var(this=f"{_printed(node.this, pretty=False)} IGNORE NULLS"))
+        if isinstance(node.parent, exp.Anonymous):
+            node.replace(exp.Var(this=f"{_printed(node.this, pretty=False)} IGNORE NULLS"))
     return _printed(tree, pretty=pretty)
 
 
