@@ -48,9 +48,10 @@ def test_the_policy_and_python_pages(capsys):
 
 
 def test_the_sql_page():
-    assert main(["-c", block("docs/sql.md", "sql")]) == 0
+    for examples in re.findall("```sql\n(.*?)```", read("docs/sql.md"), re.DOTALL):
+        assert main(["-c", examples]) == 0
     refused = re.findall(r"^\| `(SELECT.*?)` \|", read("docs/sql.md"), re.MULTILINE)
-    assert [main(["-c", sql]) for sql in refused] == [3] * 7
+    assert [main(["-c", sql]) for sql in refused] == [3] * 13
     listed = re.findall(
         r"^\| (?:numeric|text|dates|conditional) \| (.*) \|", read("docs/sql.md"), re.M
     )

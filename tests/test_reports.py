@@ -104,6 +104,12 @@ def test_opendp_2942_an_extreme_timestamp_fails_no_query(make):
     assert world.rows("SELECT COUNT(year(ts + INTERVAL 1 YEAR)), COUNT(*) FROM t") == [(1, 2)]
 
 
+def test_opendp_2949_a_person_is_bounded_on_the_final_keys(make):
+    rows = f"{ROWS.format(50)} UNION ALL SELECT -1, i, 5, 1 FROM range(100) t(i)"
+    world = make(rows, BOUNDED)
+    assert world.rows("SELECT g, COUNT(*) FROM (SELECT 0 AS g FROM t) GROUP BY g") == [(0, 51)]
+
+
 def test_opendp_2344_pipelinedp_110_every_declared_key_gets_its_own_noise(make):
     columns = f"g = {{ values = {list(range(100))} }}\ny = {{ min = -1, max = 1 }}"
     world = make(ROWS.format(50), one_table('unit = "uid"\nmax_rows = 1', columns))

@@ -45,7 +45,7 @@ def measured(call: Expr, field: Field, facts: Facts, people: Mapping[Expr, bool]
     if name not in STATISTICS:
         hint = INSTEAD.get(name, _SUPPORTED)
         raise refusal(f"`{name}` of private rows is not supported", call, hint)
-    statistic, (value, *others) = STATISTICS[name], parts.arguments or [exp.Star()]
+    statistic, (value, *others) = STATISTICS[name], parts.arguments or (literal(1),)
     distinct = name == "approx_count_distinct" or (parts.distinct and not statistic.extreme)
     if distinct and (statistic.ranked or statistic.paired or name in ("count_if", "countif")):
         hint = "It is in COUNT, SUM, AVG, the variances, MIN and MAX."
@@ -62,7 +62,7 @@ def measured(call: Expr, field: Field, facts: Facts, people: Mapping[Expr, bool]
     if name in ("count_if", "countif"):
         both = exp.And(this=value.copy(), expression=condition.copy()) if condition else value
         return Aggregate(label, statistic, _number(literal(1), both, facts), field)
-    if statistic is Statistic.COUNT and (isinstance(value, exp.Star) or value in people):
+    if statistic is Statistic.COUNT and (not parts.arguments or value in people):
         operand = _counted(value if people.get(value) else literal(1), condition, facts)
         return Aggregate(label, Statistic.PEOPLE if distinct else statistic, operand, field)
     counted = statistic is Statistic.COUNT and facts.kind(value) not in NUMBERS | {Kind.BOOLEAN}

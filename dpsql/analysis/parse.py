@@ -27,6 +27,12 @@ _KNOWN = DUCKDB.parser_class.FUNCTIONS.keys() | DUCKDB.parser_class.FUNCTION_PAR
 _TRANSLATED = _KNOWN - {"CAST", "TRY_CAST", "IF", "POSITION", "SUBSTRING", "TRIM"}  # syntax
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER, TokenType.LEFT, TokenType.RIGHT, TokenType.DATE}
 _NAMES |= {TokenType.FIRST, TokenType.LIST}
+# sqlglot reads no comparison in these, so they are parsed as calls.
+_SETS: dict[str, type[Expr]] = {
+    "rollup": exp.Rollup,
+    "cube": exp.Cube,
+    "grouping sets": exp.GroupingSets,
+}
 _STARTS = {TokenType.SELECT, TokenType.FROM, TokenType.WITH, TokenType.L_PAREN, TokenType.VALUES}
 _AS_CALLS: dict[type[Expr], tuple[str, ...]] = {
     exp.Pow: ("pow", "this", "expression"),
@@ -107,7 +113,9 @@ def _kept_as_written(tokens: list[Token]) -> list[Token]:
             used = 4
             written = [(TokenType.VAR, f"{_MASK}date_part"), (TokenType.L_PAREN, "(")]
             written += [(TokenType.STRING, third.text.lower()), (TokenType.COMMA, ",")]
-        elif is_call and word in _TRANSLATED and _names_function(token, kept):
+        elif is_call and (
+            word.lower() in _SETS or (word in _TRANSLATED and _names_function(token, kept))
+        ):
             written = [(TokenType.VAR, _MASK + fold(token.text))]
         elif _is_typed_text(token, second, third):
             used = 2
@@ -152,6 +160,8 @@ def _plain(node: Expr) -> Expr:
             node.set("this", node.name.removeprefix(_MASK))
         case exp.Anonymous():
             node.set("this", fold(node.name.removeprefix(_MASK)))
+            if node.name in _SETS:
+                return _SETS[node.name](expressions=node.expressions)
             _distinct_first(node)
         case exp.RespectNulls(this=exp.Expr() as value):
             return value

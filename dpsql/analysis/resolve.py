@@ -120,10 +120,10 @@ class Resolver:
         done: list[Source] = []
         before: tuple[Name, ...] = ()
         source, names = self._source(first, place, mark)
-        for join in joins:
+        for join in [*(first.args.get("joins") or ()), *joins]:
             # A subquery in FROM can name the tables on its left.
             lateral = replace(place, outer=Scope(before + names, place.outer))
-            right = self._joined(join.this, join.this.args.get("joins") or (), lateral, mark)
+            right = self._joined(join.this, (), lateral, mark)
             if any(map(join.args.get, ("on", "using", "kind", "side", "method"))):
                 outer = Scope(before, place.outer)
                 source, names = _join(join, (source, names), right, outer, mark)
@@ -139,7 +139,7 @@ class Resolver:
         ):
             if node.alias:
                 raise refusal("a join in parentheses cannot have an alias", node, "Use a subquery.")
-            return self._joined(inner, inner.args.get("joins") or (), place, mark)
+            return self._joined(inner, (), place, mark)
         alias, labels = node.alias, node.alias_column_names
         if not isinstance(node, exp.Table):
             query = self.query(inner if isinstance(node, exp.Lateral) else node, place)

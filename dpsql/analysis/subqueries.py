@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dpsql.analysis.facts import Facts, drawn
+from dpsql.analysis.facts import Bounded, Facts, drawn
 from dpsql.analysis.joins import PUBLIC_FILTERED
 from dpsql.analysis.layers import unmatched_rows
 from dpsql.analysis.nulls import rejects
@@ -63,13 +63,13 @@ def answered(rows: Rows, trees: Iterable[Expr], query: Select, context: Context)
         if any(join.this.alias == alias for join in rows.joins):
             continue
         if subquery.test:
-            value: Expr = select(
-                [named(_test(node, subquery, rows, context, whole=False)[0], "value")]
-            )
+            test, _ = _test(node, subquery, rows, context, whole=False)
+            value: Expr = select([named(test, "value")])
+            facts = rows.facts.with_origins({marker: Bounded(nullable=len(node.expressions) > 1)})
         else:
             value, facts = _scalar(marker, subquery, rows, context)
-            rows = replace(rows, facts=rows.facts | facts)
-        rows = rows.joined(aliased(value, alias), kind="CROSS")
+            facts = rows.facts | facts
+        rows = replace(rows.joined(aliased(value, alias), kind="CROSS"), facts=facts)
     return rows
 
 

@@ -42,11 +42,7 @@ SELECT current_setting('threads')
 SELECT COUNT(*) FROM members WHERE town.lower() = 'oslo'
 SELECT COUNT(COLUMNS(*)) FROM members
 SELECT COUNT(#1) FROM members
-SELECT SUM(age ORDER BY age) FROM members
-SELECT COUNT(*) FROM members GROUP BY ROLLUP (tier)
 SELECT COUNT(*) FROM members GROUP BY town COLLATE nocase
-SELECT DISTINCT ON (tier) tier FROM members
-SELECT COUNT(*) FROM members m(a, b)
 SELECT COUNT(*) FROM members USING SAMPLE 10
 SELECT tier, COUNT(*) FROM members GROUP BY tier LIMIT 50%
 SELECT COUNT(town::INT[]) FROM members
@@ -55,23 +51,70 @@ SELECT COUNT(town::TIMESTAMP(3)::TIMESTAMP(0)) FROM members
 SELECT COUNT(*) FROM members WHERE town LIKE 'O!' ESCAPE '!'
 SELECT COUNT(strptime(town, '%Y %Z')) FROM members
 SELECT COUNT(*) FROM members WHERE age BETWEEN SYMMETRIC 9 AND 1
-SELECT * REPLACE (1 AS level) FROM rooms
-WITH m AS (FROM members) SELECT COUNT(*) FROM m
--- are not supported
-SELECT COUNT(*) FROM members JOIN visits USING (id)
-SELECT COUNT(*) FROM members, rooms
-SELECT (SELECT age FROM members LIMIT 1)
+WITH RECURSIVE r AS (SELECT 1) FROM r
+SELECT COUNT(*) FROM rooms POSITIONAL JOIN members
+SELECT COUNT(*) FROM members m ASOF JOIN visits v ON m.id = v.id AND joined < arrived
+SELECT COUNT(*) FROM members m LEFT JOIN visits v ON m.id = v.id AND room IN (SELECT room FROM rooms)
+SELECT AVG(r) FROM (SELECT corr(fee, minutes) r FROM visits GROUP BY id)
+-- could join rows of different people
+SELECT COUNT(*) FROM members, visits
+SELECT COUNT(*) FROM visits a JOIN visits b USING (room)
+SELECT COUNT(*) FROM members m JOIN visits v ON m.id = v.id + 1
+SELECT COUNT(*) FROM members m JOIN visits v ON m.id = v.id OR fee > 1
+SELECT COUNT(*) FROM members m JOIN visits v ON m.id = v.visit_id
+SELECT COUNT(*) FROM members m LEFT JOIN visits v ON age = fee
+SELECT COUNT(*) FROM members m FULL JOIN visits v ON age = fee
+SELECT COUNT(*) FROM (SELECT 7 AS id FROM members) JOIN visits USING (id)
+SELECT COUNT(*) FROM (SELECT id FROM members UNION ALL SELECT 7 FROM members) JOIN visits USING (id)
+SELECT COUNT(*) FROM poll a JOIN poll b USING (mark)
+-- would compare rows of different people
+SELECT COUNT(*) OVER () FROM members
+SELECT DISTINCT ON (tier) tier FROM members
+SELECT SUM(n) FROM (SELECT COUNT(*) OVER (PARTITION BY v.id) n FROM members m LEFT JOIN visits v ON m.id = v.id)
+SELECT COUNT(*) FROM (SELECT DISTINCT town FROM members)
+SELECT COUNT(*) FROM (SELECT age FROM members EXCEPT SELECT id FROM visits)
+-- push out another's
+SELECT SUM(age) FROM (SELECT age FROM members ORDER BY age LIMIT 3)
+SELECT SUM(age) FROM (SELECT age FROM members OFFSET 1)
+-- other people's rows change
+SELECT COUNT(*) FROM visits WHERE EXISTS (FROM members WHERE age > 99)
+SELECT COUNT(*) FROM visits WHERE fee IN (SELECT age FROM members)
+SELECT COUNT(*) FROM visits WHERE id > ANY (SELECT id FROM members)
+SELECT COUNT(*) FROM members WHERE id NOT IN (SELECT v.id FROM members m LEFT JOIN visits v ON m.id = v.id)
+-- what single people's rows hold
+SELECT (SELECT age FROM members WHERE id = 7)
 SELECT room FROM rooms WHERE EXISTS (FROM members)
 SELECT room FROM rooms WHERE places IN (SELECT age FROM members)
-SELECT COUNT(*) OVER () FROM members
+-- would choose among public ones
+SELECT COUNT(*) FROM rooms ANTI JOIN visits USING (room)
+-- leaves unmatched
+SELECT level, COUNT(*) FROM rooms LEFT JOIN visits USING (room) GROUP BY 1
+SELECT fee > 1, COUNT(id) FROM rooms LEFT JOIN visits USING (room) GROUP BY 1
+SELECT COUNT(id) FROM rooms LEFT JOIN visits USING (room) WHERE id IS NULL
+SELECT SUM(places) FROM (FROM visits FULL JOIN rooms USING (room))
+-- several rows for one person
+SELECT SUM((SELECT fee FROM visits v WHERE v.id = m.id)) FROM members m
+-- correlated only by equalities
+SELECT COUNT(*) FROM members m WHERE age > (SELECT AVG(age) FROM members WHERE credit > m.credit)
+SELECT SUM((SELECT SUM(fee * m.age) FROM visits)) FROM members m
+-- only columns of an enclosing query
+SELECT (SELECT SUM(age) FROM rooms LIMIT 1) FROM members
+-- one side of this has private rows
 SELECT 1 UNION SELECT age FROM members
+-- has no id
+SELECT COUNT(*) FROM (SELECT mark FROM poll UNION ALL SELECT mark FROM poll)
+SELECT COUNT(*) FROM (SELECT age FROM members UNION ALL SELECT mark FROM poll)
+-- several tables have a column
+SELECT COUNT(id) FROM members m JOIN visits v ON m.id = v.id
+-- needs a whole number
+SELECT SUM(x) FROM (SELECT lag(fee, visit_id) OVER (PARTITION BY id) x FROM visits)
+SELECT SUM(x) FROM (SELECT ntile(0) OVER (PARTITION BY id) x FROM visits)
+SELECT SUM(x) FROM (SELECT SUM(fee) OVER (PARTITION BY id ROWS fee PRECEDING) x FROM visits)
+-- are not supported
 SELECT COUNT(*) FROM members WHERE age > $1
 -- of private rows is not supported
-SELECT max(age) FROM members
 SELECT string_agg(town) FROM members
 SELECT tier FROM members GROUP BY tier ORDER BY any_value(age)
-SELECT SUM(DISTINCT id) FROM members
-SELECT COUNT(DISTINCT id + 1) FROM members
 -- this is not a query
 DELETE FROM members
 COPY members TO 'out.csv'

@@ -27,7 +27,9 @@ def assert_plain(world, sql, parameters=None):
                 assert value == true
 
 
-@pytest.mark.parametrize(("title", "sql"), titled(HERE / "answered.sql"))
+@pytest.mark.parametrize(
+    ("title", "sql"), [*titled(HERE / "answered.sql"), *titled(HERE / "relational.sql")]
+)
 def test_answers_as_plain_duckdb(club, title, sql):
     assert_plain(club, sql)
 
@@ -107,8 +109,12 @@ def test_the_deepest_and_widest_queries_that_are_allowed_run(club):
         f"SELECT SUM({'nullif(' * 25}age{', 1)' * 25}) FROM members",
         f"SELECT age AS a0, {', '.join(f'a{i} + a{i} a{i + 1}' for i in range(50))} FROM members",
         f"SELECT {', '.join(f'SUM(age + {i})' for i in range(201))} FROM members",
+        "WITH t0 AS (FROM rooms)"
+        + "".join(f", t{i + 1} AS (SELECT 1 FROM t{i} a, t{i} b)" for i in range(40))
+        + "FROM t40",
+        f"SELECT 1 FROM members GROUP BY CUBE ({', '.join(f'age > {i}' for i in range(30))})",
     ],
-    ids=["parentheses", "chain", "length", "macros", "aliases", "aggregates"],
+    ids=["parentheses", "chain", "length", "macros", "aliases", "aggregates", "ctes", "sets"],
 )
 def test_a_query_past_a_limit_is_refused(club, sql):
     with pytest.raises(dpsql.RefusedError, match=r"nested|at most|too large"):

@@ -1,0 +1,104 @@
+"""One person's rows never add, remove or change another's, and never make a query fail."""
+
+from collections import Counter
+
+import duckdb
+import pytest
+from differential import world as bookshop
+from differential.queries import generate
+from sqlglot import exp
+from support import build
+
+from dpsql.sql.trees import select
+
+DAYS = "['infinity', '-infinity', '5877642-06-25 (BC)', '2025-02-01', NULL][1 + i % 5]"
+WILD = "['nan', 'inf', '-1e308', '1e308', '-0.0', '0', NULL][1 + i % 7]"
+LATE = "['infinity', '294246-01-01'][1 + i % 2]"
+HUGE = "[2147483647, -2147483648, 1, NULL][1 + i % 4]"
+HOSTILE = {
+    "people": f"999, {HUGE}, 'staff', '7', 1, {WILD}, {DAYS}, true FROM range(5)",
+    "orders": f"9000 + i % 6, 999, 'sent', {DAYS}, 9999999.99 FROM range(8)",
+    "visits": f"999, 'app', 'shelf1', {WILD}, {LATE} FROM range(7)",
+    "lines": f"9000 + i % 7, 9000 + i % 7 % 6, 1 + i % 3, {HUGE}, {WILD} FROM range(9)",
+    "refunds": "9000 + i % 7, 'late', 99999.9 FROM range(8)",
+    "ballots": f"2147483647, 'yes', {WILD}, 1 FROM range(1)",
+}
+PER_PERSON = """SELECT COUNT(*), SUM(x::DOUBLE) FROM (SELECT {} AS x FROM {} {})"""
+WINDOW = "OVER (PARTITION BY person_id ORDER BY {})"
+YEARS = "INTERVAL 9 YEARS"
+RISKY = [
+    *(
+        PER_PERSON.format(value, "visits", "GROUP BY person_id")
+        for value in (
+            *("stddev(minutes)", "SUM(minutes)", "median(minutes)", "1 / min(minutes)"),
+            *("SUM(170141183460469231731687303715884105727 - (minutes > 1)::INT)", "mode(minutes)"),
+            *("epoch(median(seen))", "epoch(AVG(seen))", "epoch(AVG(seen - DATE '2025-01-01'))"),
+            *("length(any_value(shelf))", "arg_max(minutes, channel)", "count_if(shelf::BOOLEAN)"),
+        )
+    ),
+    *(
+        PER_PERSON.format(value, "visits", "")
+        for value in (
+            f"lag(minutes, 1, shelf) {WINDOW.format('channel')}",
+            f"minutes * row_number() {WINDOW.format('channel')}",
+            f"minutes * ntile(2) {WINDOW.format('channel')} * rank() {WINDOW.format('seen')}",
+            f"last_value(minutes) {WINDOW.format('channel')}",
+            f"var_pop(minutes) {WINDOW.format('channel ROWS 1 PRECEDING')}",
+            f"COUNT(*) {WINDOW.format(f'seen RANGE BETWEEN CURRENT ROW AND {YEARS} FOLLOWING')}",
+        )
+    ),
+    "SELECT COUNT(*) FROM people JOIN books ON town = book_id",
+    "SELECT COUNT(*) FROM people WHERE credit IN (SELECT price FROM books)",
+    "SELECT COUNT(*) FROM people WHERE joined = ANY (SELECT TIMESTAMP '2025-01-02')",
+    "SELECT COUNT(d) FROM (SELECT placed AS d FROM orders UNION ALL SELECT seen FROM visits)",
+    "SELECT SUM((SELECT age FROM people p WHERE p.person_id = o.person_id)) FROM orders o",
+    "SELECT SUM((SELECT minutes FROM visits WHERE person_id = p.person_id LIMIT 1)) FROM people p",
+    "SELECT SUM((SELECT votes FROM awards a WHERE a.book_id = l.book_id)) FROM lines l",
+    "SELECT medal, AVG(wait) FROM ballots JOIN awards USING (book_id) GROUP BY 1",
+]
+
+
+@pytest.fixture(scope="module")
+def neighbours(tmp_path_factory):
+    """The second has one more person, and holds everybody's rows in another order."""
+    tables, more = bookshop.tables(0), {}
+    folder = tmp_path_factory.mktemp("hostile")
+    with duckdb.connect() as db:
+        for name, rows in tables.items():
+            db.execute(f"CREATE TABLE {name} AS {rows}")
+            if name in HOSTILE:
+                db.execute(f"INSERT INTO {name} SELECT {HOSTILE[name]} t(i)")
+            order = "ORDER BY hash(rowid)" * (name in HOSTILE)
+            db.sql(f"FROM {name} {order}").write_parquet(str(folder / f"{name}.parquet"))
+            more[name] = f"FROM '{folder / name}.parquet'"
+    worlds = [build(tmp_path_factory.mktemp("shop"), t, bookshop.POLICY) for t in (tables, more)]
+    yield worlds
+    for world in worlds:
+        world.con.close()
+
+
+@pytest.mark.parametrize("sql", [*RISKY, *range(500, 540)])
+def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sql):
+    """The first step of every measurement is also run on the neighbour."""
+    without, with_ = (world.curator._engine for world in neighbours)
+    measure, seen = without.measure, []
+
+    def spy(query, *tables):
+        rows = next(cte.this for cte in query.ctes if cte.alias == "input")
+        numbered = any(column.name == "dpsql row" for column in rows.find_all(exp.Column))
+        probe = select([exp.Star()], rows.subquery())
+        results = [measure(probe, *tables), with_.measure(probe, *tables)]
+        before, after = (Counter(repr(row[numbered:]) for row in found) for found in results)
+        assert not before - after
+        if rows.expressions[0].alias != "person":
+            assert (after - before).total() <= 1
+        elif numbered:
+            assert len({row[0] for row in results[1]}) <= len({row[0] for row in results[0]}) + 1
+        else:
+            assert all(row.startswith("(999,") for row in after - before)
+        seen.append(query)
+        return measure(query, *tables)
+
+    monkeypatch.setattr(without, "measure", spy)
+    cursor = neighbours[0].ask(generate(sql).sql if isinstance(sql, int) else sql, epsilon=1)
+    assert bool(seen) == bool(cursor.cost.epsilon)
