@@ -6,36 +6,30 @@ SELECT kind, round(AVG(ms)) FROM events GROUP BY kind HAVING COUNT(*) > 10
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import GROUPING_SET, Aggregate, Aggregation, Key, Private
+from dpsql.analysis.aggregation import Key
 from dpsql.analysis.calls import GROUPING, Call
 from dpsql.analysis.exact import origin_of
-from dpsql.analysis.facts import Bounded, Drawn, Facts, Origin, drawn
-from dpsql.analysis.groups import domains_of
+from dpsql.analysis.facts import Bounded, Computed, Drawn, Facts, Origin, Stored, drawn
 from dpsql.analysis.layers import unmatched_rows
+from dpsql.analysis.noisy import Draft
 from dpsql.analysis.nulls import ignores
 from dpsql.analysis.operands import measured
 from dpsql.analysis.query import Select, marked
 from dpsql.analysis.ranges import value_range
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Relation, Rows, Uses
+from dpsql.analysis.relations import Relation, Rows
 from dpsql.analysis.workspace import Workspace
 from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling
-from dpsql.sql.trees import Expr, cast, literal, named, select, template
+from dpsql.sql.trees import Expr, called, literal
+from dpsql.sql.types import Kind
 from dpsql.sql.views import unbound
 
 MAX_AGGREGATES = 200
 MAX_KEYS = 32
-MAX_NOISY_TABLES = 64
-
-_COUNT = Call("count", ()).tree()
-_SET = Field(GROUPING_SET, "INTEGER")
-
-Sets = tuple[tuple[int, ...], ...]
 
 
 def release(
@@ -61,30 +55,26 @@ def release(
         for n, (call, type_) in enumerate(zip(calls, work.results(calls), strict=True), 1)
     ]
     measured_keys = [_key(key, f"key_{n}", work) for n, key in enumerate(keys, 1)]
-    sets, all_groups = query.sets, all_groups or bool(rows.unmatched)
-    origins = [drawn([(key, facts)], nullable=bool(sets)) for key in keys]
-    origins += [_origin(Call.of(call), facts) for call in calls]
-    fields = _fields(measured_keys, aggregates, sets)
-    uses = None
-    if sets and not (aggregates and all(each.adds_up for each in aggregates)):
-        table = _set_by_set(rows, measured_keys, aggregates, sets, work, all_groups)
-    else:
-        table = _noisy_table(
-            rows, measured_keys, aggregates, sets, uses := Uses(), work, all_groups
-        )
-    if sets:
-        origins, uses = [*origins, Bounded()], None
-    nobody, places = (None,) * len(fields), {i: i for i in range(len(keys))}
-    most = None if keys or sets else 1
+    draft = Draft(rows, measured_keys, aggregates, query.sets, work)
+    table, uses = draft.table(all_groups=all_groups or bool(rows.unmatched))
+    origins = [drawn([(key, facts)], nullable=bool(query.sets)) for key in keys]
+    origins += [_origin(Call.of(call), facts) for call in calls] + [Bounded()] * bool(query.sets)
     return Relation(
-        table, tuple(fields), tuple(origins), nobody, work.no_facts, None, most, uses, places
+        table,
+        tuple(draft.fields),
+        tuple(origins),
+        ids=(None,) * len(origins),
+        facts=work.no_facts,
+        most=None if keys or query.sets else 1,
+        uses=uses,
+        keys={i: i for i in range(len(keys))},
     )
 
 
 def grouping_value(call: Expr, query: Select, number: Expr) -> Expr:
     """GROUPING(a, b), from the number of a row's grouping set."""
     keys = query.keys or ()
-    places = [keys.index(key) for key in Call.of(call).arguments]
+    places = [keys.index(key) for key in Call.of(call).arguments if key in keys]
     bits = (int("".join("01"[i not in each] for i in places), 2) for each in query.sets or ())
     ifs = [
         exp.If(this=exp.EQ(this=number.copy(), expression=literal(n)), true=literal(value))
@@ -120,88 +110,32 @@ def _key(key: Expr, name: str, work: Workspace) -> Key:
     if not can_be_key(type_ := work.results([key])[0]):
         hint = "Group by a number, text or date that is made from it."
         raise refusal(f"private rows cannot be grouped by a value of type {type_}", key, hint)
-    return Key(key, one_spelling(work.value(key), type_), Field(name, type_))
+    return Key(work.typed(key, type_), one_spelling(work.value(key), type_), Field(name, type_))
 
 
-def _fields(keys: list[Key], aggregates: list[Aggregate], sets: Sets | None) -> list[Field]:
-    return [key.field for key in keys] + [each.field for each in aggregates] + [_SET] * bool(sets)
+def check_shared(rows: Rows, keys: Sequence[Expr]) -> None:
+    """Refuse keys that only one person has, whose groups would all be withheld."""
+    for key in keys:
+        if _spells_id(marked(key), rows):
+            hint = (
+                "To aggregate each person's rows exactly, also group by an id as it is stored,\n"
+                "from a side of the join that is never NULL."
+            )
+            raise refusal("each of these groups would describe one person", key, hint)
+
+
+def _spells_id(node: Expr, rows: Rows) -> bool:
+    if rows.id_of(node):
+        return True
+    if isinstance(origin := rows.facts.origin(node), Computed):
+        return _spells_id(origin.value, rows)
+    if isinstance(origin, Stored):
+        return origin.is_id
+    text = isinstance(node, exp.Cast) and rows.facts.kind(node) is Kind.TEXT
+    joins = isinstance(node, exp.DPipe) or called(node) in ("concat", "concat_ws", "md5")
+    return (text or joins) and any(_spells_id(part, rows) for part in node.iter_expressions())
 
 
 def _origin(call: Call, facts: Facts) -> Origin:
     origin = origin_of(call, facts, None, filled=False)
     return Bounded(value_range(*origin.choices[0])) if isinstance(origin, Drawn) else origin
-
-
-def _noisy_table(
-    rows: Rows,
-    keys: list[Key],
-    aggregates: list[Aggregate],
-    sets: Sets | None,
-    uses: Uses,
-    work: Workspace,
-    all_groups: bool,
-) -> exp.Table:
-    if len(work.noisy) >= MAX_NOISY_TABLES:
-        raise refusal(f"a query may aggregate across people in {MAX_NOISY_TABLES} places at most")
-    name, view = work.table_name("noisy"), work.table_name("step")
-    trimmed = bool(keys and aggregates) and not all_groups
-
-    def describe() -> Aggregation:
-        domains = domains_of([key.written for key in keys], rows.facts, uses, work)
-        wanted = list(aggregates)
-        if trimmed and sum(len(domain.positions) for domain in domains) == len(keys):
-            size = measured(_COUNT, Field("size", "BIGINT"), rows.facts, {})
-            alike = (
-                a for a in aggregates if (a.statistic, a.operand) == (size.statistic, size.operand)
-            )
-            if (found := next(alike, size)) is size:
-                wanted.append(size)
-            totals = [literal(n) for n, each in enumerate(sets or ()) if not each]
-            filled = template("$size > 0", size=exp.column(found.field.name))
-            total = exp.In(this=exp.column(_SET.name), expressions=totals)
-            condition = exp.Or(this=filled, expression=total) if totals else filled
-            work.views[view].set("where", exp.Where(this=condition))
-        return Aggregation(name, _private(rows), tuple(keys), tuple(domains), tuple(wanted), sets)
-
-    work.noisy[name] = describe
-    if trimmed:
-        fields = _fields(keys, aggregates, sets)
-        work.views[view] = select((exp.column(field.name) for field in fields), name)
-    return exp.table_(view if trimmed else name)
-
-
-def _private(rows: Rows) -> Private:
-    owner = rows.owner
-    assert owner is not None
-    stored = {
-        column: found for column in rows.facts.origins if (found := rows.facts.stored(column))
-    }
-    anonymous = owner.person is not None and owner.kind is None
-    return Private(owner.table, rows.select([]), owner.person, rows.most, stored, anonymous)
-
-
-def _set_by_set(
-    rows: Rows,
-    keys: list[Key],
-    aggregates: list[Aggregate],
-    sets: Sets,
-    work: Workspace,
-    all_groups: bool,
-) -> exp.Table:
-    """Totals cannot be added up from medians or distinct counts, so each set is measured alone."""
-    parts: list[Expr] = []
-    for number, places in enumerate(sets):
-        own = [keys[i] for i in places]
-        table = _noisy_table(rows, own, aggregates, None, Uses(), work, all_groups)
-        items = [
-            named(
-                exp.column(key.field.name) if key in own else cast(exp.Null(), key.field.type),
-                key.field.name,
-            )
-            for key in keys
-        ]
-        items += [exp.column(each.field.name) for each in aggregates]
-        parts.append(select([*items, named(literal(number), _SET.name)], table))
-    name = work.table_name("step")
-    work.views[name] = reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), parts)
-    return exp.table_(name)

@@ -103,7 +103,9 @@ def limit_size(tree: Expr) -> None:
         work += depth * copies
         growth *= _growth(node)
         if depth > MAX_DEPTH:
-            raise refusal(f"expressions may be nested at most {MAX_DEPTH} deep", node)
+            raise refusal(
+                f"expressions, subqueries and UNIONs may be nested at most {MAX_DEPTH} deep", node
+            )
         if work > MAX_WORK:
             raise refusal("the query is too large", hint="Split it into several.")
         if growth > MAX_GROWTH:
@@ -201,6 +203,9 @@ def _is_in_place(node: Expr) -> bool:
     match node:
         case exp.Tuple():
             compared = isinstance(parent, exp.In) and bool(parent.args.get("query"))
+            compared |= (
+                isinstance(parent, exp.Distinct) and called(parent.parent or parent) == "count"
+            )
             return compared or node.arg_key == "on" or isinstance(parent, _LISTS)
         case exp.Array():
             fractions = "quantile" in called(parent) and node.index == len(parent.expressions) - 1
@@ -215,6 +220,8 @@ def _is_in_place(node: Expr) -> bool:
             return isinstance(node.this, exp.Subquery)
         case _ if node.arg_key in ("distinct", "order"):
             return not node.this
+        case exp.Order() if not node.this:  # rank(ORDER BY x)
+            return False
     while isinstance(parent, exp.Order | exp.IgnoreNulls):
         parent = parent.parent or node
     return _is_over_rows(parent) and len(node.expressions) <= (

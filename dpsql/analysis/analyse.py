@@ -14,7 +14,7 @@ from dpsql.analysis.query import Query, Select, Table
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Owner
 from dpsql.analysis.resolve import Resolver
-from dpsql.analysis.scope import Fresh
+from dpsql.analysis.scope import Aliases
 from dpsql.analysis.workspace import Context, Workspace
 from dpsql.errors import RefusedError
 from dpsql.policy.model import Nobody
@@ -34,7 +34,9 @@ class Analysis:
 
 def analyse(text: str, parameters: Sequence[object], schema: Schema, binder: Binder) -> Analysis:
     tree = allow(parse(text, parameters))
-    resolver = Resolver(schema, fresh := Fresh())
+    resolver = Resolver(
+        schema, fresh := Aliases(name for each in schema.values() for name in each.stored)
+    )
     query = resolver.query(tree)
     names = tuple(binder.names(text, parameters))
     if len(names) != len(query.names):
@@ -48,7 +50,7 @@ def analyse(text: str, parameters: Sequence[object], schema: Schema, binder: Bin
     if relation.owner:
         raise _single_people(query, relation.owner)
     work.rehearse()
-    aggregations = tuple(describe() for describe in work.noisy.values())
+    aggregations = tuple(each.describe() for each in work.noisy.values())
     assert isinstance(relation.query, exp.Table)
     answer = work.views.pop(relation.query.name)
     return Analysis(answer, names, aggregations, work.views, tuple(work.notes))

@@ -1,12 +1,12 @@
 """Turn a resolved query into a relation, clause by clause."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregate import grouping_value, is_grouping, release
-from dpsql.analysis.calls import aggregates, windows
+from dpsql.analysis.aggregate import check_shared, grouping_value, is_grouping, release
+from dpsql.analysis.calls import Call, aggregates, is_aggregate, windows
 from dpsql.analysis.correlated import looked_up
 from dpsql.analysis.equalities import factored
 from dpsql.analysis.exact import group_exactly, ordering, spelled
@@ -53,6 +53,7 @@ def _select(query: Select, context: Context) -> Relation:
     rows = from_clause(
         query.source, where, replace(context, shown=False, below=context.below or grouped)
     )
+    rows = rows.unpadded(where)
     common = [k for i, k in enumerate(query.keys or ()) if all(i in s for s in query.sets or ())]
     across = grouped and rows.owner is not None and not rows.determines_person(common)
     if across and query.free:
@@ -75,7 +76,11 @@ def _across_people(rows: Rows, query: Select, context: Context) -> Relation:
     keys, every = query.keys or (), aggregates(query.after_grouping)
     calls = [call for call in every if not is_grouping(call)]
     rows = answered(rows, [*keys, *calls], query, context)
-    noisy = release(rows, query, calls, work, all_groups=context.shown)
+    if not context.shown:
+        check_shared(rows, keys)
+    noisy = release(
+        rows, query, calls, work, all_groups=context.shown and not _compares_groups(query)
+    )
     rows, columns = rows_of(noisy, work.fresh("noisy"), work)
     names = dict(zip([*keys, *calls], columns, strict=False))
     names |= {call: grouping_value(call, query, columns[-1]) for call in every if is_grouping(call)}
@@ -92,6 +97,24 @@ def _across_people(rows: Rows, query: Select, context: Context) -> Relation:
         i: rest.items.index(key) for i, key in enumerate(columns[: len(keys)]) if key in rest.items
     }
     return replace(relation, uses=noisy.uses, keys=places)
+
+
+def _compares_groups(query: Select) -> bool:
+    """Whether empty groups could displace others, or change their values."""
+
+    def largest_first(terms: Sequence[Expr]) -> bool:
+        return bool(terms and terms[0].args.get("desc") and is_aggregate(terms[0].this))
+
+    def is_blind_to_them(window: Expr) -> bool:
+        name, order = Call.of(window.this).name, window.args.get("order")
+        if name in ("rank", "dense_rank", "row_number"):
+            return largest_first(order.expressions if order else ())
+        return name == "sum" and not window.args.get("spec")
+
+    cut = query.limit is not None or query.offset > 0
+    return (cut and not largest_first(query.order)) or not all(
+        map(is_blind_to_them, windows(query.after_grouping))
+    )
 
 
 def _over(query: Select, names: Mapping[Expr, Expr]) -> Select:

@@ -19,7 +19,7 @@ from dpsql.analysis.scan import rows_of
 from dpsql.analysis.subqueries import answered, filtered
 from dpsql.analysis.workspace import Context
 from dpsql.sql.trees import Expr, call, combine, conjuncts, is_constant, template
-from dpsql.sql.types import kind
+from dpsql.sql.types import MOMENTS, NUMBERS, kind
 
 _COUNTS = ("count", "count_star", "regr_count", "approx_count_distinct")
 
@@ -42,7 +42,8 @@ def looked_up(rows: Rows, query: Select, where: Sequence[Expr], context: Context
     _, columns = rows_of(relation, alias := work.fresh("noisy"), work)
     names = dict(zip([*keys, *calls], columns, strict=True))
     for ours, theirs in pairs:
-        if len(set(map(kind, work.results([marked(ours), marked(theirs)])))) > 1:
+        kinds = set(map(kind, work.results([marked(ours), marked(theirs)])))
+        if len(kinds) > 1 and not (kinds <= NUMBERS or kinds <= MOMENTS):
             hint = "Cast one to the type of the other."
             raise refusal("the two sides of this correlation have different types", ours, hint)
         outside.append(exp.EQ(this=names[ours].copy(), expression=theirs.copy()))

@@ -19,16 +19,16 @@ from dpsql.analysis.listing import may_be_null
 from dpsql.analysis.query import Select, marked
 from dpsql.analysis.ranges import value_range
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Rows
+from dpsql.analysis.relations import Id, Rows
 from dpsql.analysis.workspace import Workspace
 from dpsql.privacy.range import Range
 from dpsql.sql.keys import can_be_key, one_spelling, tie_breakers
 from dpsql.sql.trees import Expr, call, is_constant, template, try_cast
-from dpsql.sql.types import Kind, kind
+from dpsql.sql.types import NULL_TYPE, Kind, kind
 
 _COUNTS = {"count", "count_star", "count_if", "countif", "bool_and", "bool_or"}
 _FIRSTS = {"any_value", "first", "last", "arbitrary"}
-_IN_ORDER = _FIRSTS | {"list", "array_agg", "string_agg", "group_concat", "listagg"}
+IN_ORDER = _FIRSTS | {"list", "array_agg", "string_agg", "group_concat", "listagg"}
 _LEAST, _GREATEST = {"arg_min", "argmin", "min_by"}, {"arg_max", "argmax", "max_by"}
 _PICKS = _FIRSTS | _LEAST | _GREATEST | {"min", "max", "mode", "quantile", "quantile_disc"}
 _MIDDLES = {"avg", "mean", "median", "quantile_cont"}
@@ -66,7 +66,12 @@ def group_exactly(
             continue
         guarded, finish = exact_call(parts, each, work, careful=careful)
         origin = origin_of(parts, rows.facts, rows.most, filled=all(sets or [keys]))
-        items.append(Item(guarded.tree(), types[marked(each)], origin, finish=finish))
+        picked = rows.id_of(parts.arguments[0]) if parts.name in _PICKS else None
+        absent = bool(parts.condition) or not keys
+        picked = picked and Id(
+            picked.key, picked.padded or absent or parts.name in _LEAST | _GREATEST
+        )
+        items.append(Item(guarded.tree(), types[marked(each)], origin, picked, finish))
     one = not sets and all((found := item.id) and not found.key for item in items[: len(keys)])
     one = one and (bool(rows.owner) or not keys)
     rows = replace(rows, most=1 if one else rows.most and rows.most * len(lists))
@@ -101,14 +106,12 @@ def exact_call(
         return replace(guarded, arguments=(try_cast(value, "BOOLEAN"),)), None
     value, ties = one_spelling(value, type_), tie_breakers(value, type_)
     if name in _LEAST | _GREATEST and len(rest) == 1:
-        present = template("NOT $a IS NULL AND NOT $b IS NULL", a=value, b=rest[0])
-        condition = (
-            exp.And(this=present, expression=guarded.condition.copy())
-            if guarded.condition
-            else present
+        counts = guarded.condition or exp.true()
+        present = template(
+            "CASE WHEN NOT $by IS NULL AND $counts THEN $x END", by=rest[0], counts=counts, x=value
         )
         by = exp.Ordered(this=rest[0], desc=name in _GREATEST, nulls_first=False)
-        return Call("first", (value,), False, (by, *guarded.order, *ties), condition), None
+        return Call("any_value", (present,), order=(by, *guarded.order, *ties)), None
     if not all(map(is_constant, rest)) or (
         (rest and name in ("min", "max")) or name in _LEAST | _GREATEST
     ):
@@ -117,17 +120,17 @@ def exact_call(
             f"this use of `{name}` is not supported within one person's rows", written, hint
         )
     guarded = replace(guarded, arguments=(value, *rest))
-    if name in _IN_ORDER:
+    if name in IN_ORDER:
         last = (exp.Ordered(this=value.copy(), nulls_first=False),) if parts.distinct else ties
         return replace(guarded, order=(*guarded.order, *last)), None
     odd = kind(type_) in (
         Kind.INTERVAL,
         Kind.OTHER,
     )  # equal values can differ, as 1 day and 24 hours
-    if parts.distinct and odd:
-        raise refusal(f"DISTINCT is not supported on a value of type {type_}", written)
     extreme, added = name in ("min", "max"), name in ("sum", "avg", "mean")
-    if (extreme and not odd) or (added and _SUMS_FIT.fullmatch(type_)):
+    if (parts.distinct and odd) or (parts.order and not extreme and not added):
+        raise refusal(f"this use of `{name}` is not supported within one person's rows", written)
+    if (extreme and not odd) or type_ == NULL_TYPE or (added and _SUMS_FIT.fullmatch(type_)):
         return replace(guarded, order=()), None
     listed = Call("list", (value,), parts.distinct, ties if odd else (), guarded.condition)
 

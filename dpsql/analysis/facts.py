@@ -20,6 +20,7 @@ class Stored:
 
     table: str
     declared: Declared
+    is_id: bool
 
 
 @dataclass(frozen=True)

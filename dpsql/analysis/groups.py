@@ -1,12 +1,13 @@
 """List the groups of a noisy table, with help from the public rows that it is joined to."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from sqlglot import exp
 
 from dpsql.analysis.domains import Domain, key_domains
 from dpsql.analysis.equalities import equalities
-from dpsql.analysis.facts import Facts, Listed
+from dpsql.analysis.facts import Facts, Listed, computed
 from dpsql.analysis.relations import Uses
 from dpsql.analysis.workspace import Workspace
 from dpsql.sql.trees import Expr, to_sql, unqualified
@@ -17,8 +18,10 @@ def domains_of(keys: Sequence[Expr], facts: Facts, uses: Uses, work: Workspace) 
     """Where a table is used once, only the groups that can match there are measured."""
     if uses.count == 1 and uses.joins:
         columns, outside = uses.joins[0]
-        same = (_equal(keys[place], column) for place, column in columns.items())
-        if _listed(narrowed := key_domains(keys, (outside | facts).given(*same))) == len(keys):
+        same = {column: computed(keys[place], facts) for place, column in columns.items()}
+        if _listed(narrowed := key_domains(keys, (outside | facts).with_origins(same))) == len(
+            keys
+        ):
             return narrowed
     own = key_domains(keys, facts)
     if _listed(own) == len(keys) or uses.count == 1:
@@ -38,11 +41,12 @@ def domains_of(keys: Sequence[Expr], facts: Facts, uses: Uses, work: Workspace) 
     found = key_domains(keys, facts.given(*(_equal(*pair) for pair in borrowed.items())))
     if _listed(found) < len(keys):
         return own
-    work.notes += [
-        f"The groups of {to_sql(unqualified(key))} are the values of {other.text('table')}."
-        f"{other.name}. Rows with any other value belong to no group."
-        for key, other in borrowed.items()
-    ]
+    for key, other in borrowed.items():
+        (table,) = sources_in(cast(Listed, facts.origin(other)).source)
+        work.notes.append(
+            f"The groups of {to_sql(unqualified(key))} are the values of {table}.{other.name}. "
+            "Rows with any other value belong to no group."
+        )
     return found
 
 

@@ -19,6 +19,7 @@ from dpsql.analysis.ownership import (
     numbered,
     same_person,
     tie,
+    within_reason,
 )
 from dpsql.analysis.query import Derived, Join, Source, Table, free_in, is_subquery, marked
 from dpsql.analysis.refusal import refusal
@@ -60,6 +61,11 @@ def _part(source: Source, known: Sequence[Expr], context: Context) -> Rows | Chi
             return scan(source, context.work)
         case Derived(alias, query):
             relation = query if isinstance(query, Relation) else context.build(query, context)
+            if relation.owner and not relation.owner.kind and query.free:
+                reason = (
+                    f"`{relation.owner.table}` has no id, so it cannot be read once for each row"
+                )
+                raise refusal(reason, source.written, "Join it, with the condition in ON or WHERE.")
             return rows_of(relation, alias, context.work)[0]
         case Join(kind="full"):
             return _full(source, replace(context, row=None))
@@ -121,16 +127,14 @@ def _full(join: Join, context: Context) -> Rows:
             raise across_people(left, right, join.written)
         conditions += (same := tie(left, right, join.written),)
         owner = replace(left.owner, person=call("coalesce", same.this, same.expression))
-        for ours, one in left.ids.items():  # every row has one side or the other
-            for theirs, other in right.ids.items():
-                if one == other and not one.padded:
-                    ids |= {
-                        call("coalesce", *pair): one for pair in ((ours, theirs), (theirs, ours))
-                    }
+        for pair in equalities(on):  # every row has one side or the other
+            for a, b in (pair, pair[::-1]):
+                if (one := left.id_of(a)) and one == right.id_of(b) and not one.padded:
+                    ids[call("coalesce", a, b)] = ids[call("coalesce", b, a)] = one
     rows = _padded(left, first, left.facts).joined(right.item(), side="FULL", on=_all(conditions))
     rows = beside(rows, _padded(right, second, right.facts))
-    most = left.most and right.most and (left.most + 1) * (right.most + 1) - 2
-    return replace(rows, owner=owner, ids={**rows.ids, **ids}, most=most, keyed=())
+    most = left.most and right.most and max(left.most * right.most, left.most + right.most)
+    return replace(rows, owner=owner, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
 
 
 def _settled(source: Source, context: Context) -> Rows:
@@ -156,7 +160,8 @@ def _padded(rows: Rows, source: Source, facts: Facts) -> Rows:
             )
         else:
             origins[column] = drawn([(column, facts)], nullable=True)
-    ids = {column: replace(found, padded=True) for column, found in rows.ids.items()}
+    side = frozenset(source.columns)
+    ids = {c: found if found.padded else Id(found.key, True, side) for c, found in rows.ids.items()}
     return replace(rows, facts=replace(facts, origins=origins, conditions=()), ids=ids)
 
 

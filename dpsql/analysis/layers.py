@@ -13,7 +13,7 @@ from dpsql.analysis.scope import column_names
 from dpsql.analysis.workspace import Workspace
 from dpsql.errors import RefusedError
 from dpsql.sql.data import Field
-from dpsql.sql.trees import Expr, aliased, cast, column, is_constant, named, select
+from dpsql.sql.trees import Expr, aliased, column, named, select
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,12 @@ class Item:
 def plain_items(trees: Sequence[Expr], rows: Rows, work: Workspace) -> list[Item]:
     """Items for scalar expressions."""
     work.learn(trees)
-    items = []
-    for tree, type_ in zip(trees, work.results(trees), strict=True):
-        value = tree
-        if is_constant(tree):  # as a column, it no longer adapts to what it is compared with
-            work.type_of[value := cast(tree, type_)] = type_
-        items.append(Item(work.value(tree), type_, computed(value, rows.facts), rows.id_of(tree)))
-    return items
+    return [
+        Item(
+            work.value(tree), type_, computed(work.typed(tree, type_), rows.facts), rows.id_of(tree)
+        )
+        for tree, type_ in zip(trees, work.results(trees), strict=True)
+    ]
 
 
 def relation_of(

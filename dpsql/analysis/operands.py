@@ -135,6 +135,10 @@ def _only_if(condition: Expr | None, number: Expr, facts: Facts) -> Expr:
 def _identity(value: Expr, facts: Facts) -> Expr:
     if is_constant(value):
         return literal(1)
+    if isinstance(value, exp.Tuple):
+        return exp.Anonymous(
+            this="row", expressions=[_identity(v, facts) for v in value.expressions]
+        )
     if not can_be_key(type_ := facts.types[value]):
         hint = "Use a number, text or date that is made from it."
         raise refusal(

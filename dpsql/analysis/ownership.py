@@ -145,7 +145,11 @@ def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Ex
         else:
             most *= side.most
         reached |= side.facts.origins.keys()
-    return most if most <= 2**30 else None
+    return within_reason(most)
+
+
+def within_reason(most: int | None) -> int | None:
+    return most if most and most <= 2**30 else None
 
 
 def _is_private(part: Rows | Child) -> bool:

@@ -5,12 +5,13 @@ analyst cannot name, and depends on nobody else's rows. One without is computed 
 noisy tables, or, inside a subquery, from the rows of the one person whom the enclosing row is of.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
 from dpsql.analysis.facts import Facts, Origin
+from dpsql.analysis.nulls import rejects
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, called, combine, select
 from dpsql.sql.types import Kind
@@ -33,6 +34,7 @@ class Id:
 
     key: Key | None  # None if it names the person
     padded: bool = False  # NULL on rows of many people
+    side: frozenset[Expr] = field(default=frozenset(), compare=False)  # columns that are NULL then
 
 
 @dataclass
@@ -81,10 +83,18 @@ class Rows:
         parts = [self.id_of(part) for part in value.expressions]
         if not parts[0] or not all(part and part.key == parts[0].key for part in parts):
             return None
-        return replace(parts[0], padded=all(part and part.padded for part in parts))
+        return Id(parts[0].key, all(part and part.padded for part in parts))
 
     def determines_person(self, values: Iterable[Expr]) -> bool:
         return any(found and not found.padded for found in map(self.id_of, values))
+
+    def unpadded(self, conditions: Sequence[Expr]) -> "Rows":
+        """The rows, knowing that these conditions drop some that outer joins have padded."""
+        ids = dict(self.ids)
+        for column, found in self.ids.items():
+            if found.padded and any(rejects(each, found.side | {column}) for each in conditions):
+                ids[column] = Id(found.key)
+        return replace(self, ids=ids)
 
     def joined(self, item: Expr, **how: object) -> "Rows":
         if self.head is None:

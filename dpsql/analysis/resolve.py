@@ -24,7 +24,7 @@ from dpsql.analysis.query import (
     Values,
 )
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.scope import Fresh, Name, Scope, column_names, merge
+from dpsql.analysis.scope import Aliases, Name, Scope, column_names, merge
 from dpsql.errors import did_you_mean
 from dpsql.policy.schema import Schema
 from dpsql.sql.trees import Expr, call, column, combine
@@ -50,7 +50,7 @@ class _Place:
 
 
 class Resolver:
-    def __init__(self, schema: Schema, fresh: Fresh) -> None:
+    def __init__(self, schema: Schema, fresh: Aliases) -> None:
         self.tables: list[Table] = []  # those of the policy, once for each time that one is named
         self._schema, self._fresh = schema, fresh
         self._sources = self._nodes = 0

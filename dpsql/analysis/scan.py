@@ -33,16 +33,15 @@ def scan(table: Table, work: Workspace) -> Rows | Child:
     """Rows that belong to nobody, with a NULL unit or an orphan foreign key, are left out."""
     entry, name = table.entry, table.entry.table.name
     head, public = aliased(source_table(name), table.alias), entry.table.whose == Nobody()
+    ids, anchors = _keys(entry, table.alias, work.schema)
     origins: dict[Expr, Origin] = {}
-    for reference, found in zip(table.columns, entry.visible.values(), strict=True):
-        work.type_of[reference] = found.type
-        origins[reference] = (
-            Listed(head, found.declared) if public else Stored(name, found.declared)
-        )
+    for own, found in zip(table.columns, entry.visible.values(), strict=True):
+        work.type_of[own] = found.type
+        declared = found.declared
+        origins[own] = Listed(head, declared) if public else Stored(name, declared, own in ids)
     rows = Rows(head, work.no_facts.with_origins(origins))
     if public:
         return rows
-    ids, anchors = _keys(entry, table.alias, work.schema)
     rows = replace(rows, most=entry.table.max_rows, ids=ids, anchors=anchors)
     owned = _with_person(rows, entry, table.alias, work)
     if not isinstance(whose := entry.table.whose, ForeignKey):

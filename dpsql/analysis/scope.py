@@ -1,5 +1,6 @@
 """The columns that a query can name. A hidden one is not among them, so it is simply unknown."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -101,8 +102,19 @@ class Fresh:
         return name
 
 
+class Aliases:
+    """Gives out aliases that no column has: DuckDB could take t.x for a field of a column t."""
+
+    def __init__(self, stored: Iterable[str]) -> None:
+        self._stored, self._numbers = set(stored), itertools.count(1)
+
+    def __call__(self, wish: str) -> str:
+        names = (f"{wish}#{number}" for number in self._numbers)
+        return next(name for name in names if fold(name) not in self._stored)
+
+
 def column_names(labels: Iterable[str | None]) -> tuple[str, ...]:
-    """Names for a relation's columns that leave room for its person and its intervals."""
+    """Names for a relation's columns that leave room for its person, intervals and aliases."""
     fresh = Fresh("person")
-    wishes = (label or "column" for label in labels)
+    wishes = ((label or "column").replace("#", "_") for label in labels)
     return tuple(fresh(wish + "_" * fold(wish).endswith(("_low", "_high"))) for wish in wishes)

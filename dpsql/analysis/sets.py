@@ -16,7 +16,7 @@ from dpsql.analysis.relations import Id, Relation
 from dpsql.analysis.scan import rows_of
 from dpsql.analysis.workspace import Context, Workspace
 from dpsql.sql.trees import Expr, cast, select, try_cast
-from dpsql.sql.types import Kind, kind
+from dpsql.sql.types import NULL_TYPE, Kind, kind
 
 
 def set_operation(node: SetOperation, context: Context) -> Relation:
@@ -44,14 +44,21 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
     sides, values = [], []
     for side in (left, right):
         rows, columns = rows_of(side, work.fresh("rows"), work)
-        items = []
-        for column, field, type_ in zip(columns, side.fields, types, strict=True):
-            item = Item(
-                column if field.type == type_ else try_cast(column, type_), type_, Bounded()
-            )
-            items.append(replace(item, sql=spelled(item, written)) if careful else item)
+        cast_ = [
+            column if field.type == type_ else try_cast(column, type_)
+            for column, field, type_ in zip(columns, side.fields, types, strict=True)
+        ]
+        work.type_of.update(zip(cast_, types, strict=True))
+        items = [Item(*pair, Bounded()) for pair in zip(cast_, types, strict=True)]
+        items = [replace(item, sql=spelled(item, written)) for item in items] if careful else items
         sides.append(relation_of(rows, items, node.names, work))
-        values.append([(column, rows.facts) for column in columns])
+        nulls = (field.type == NULL_TYPE for field in side.fields)
+        values.append(
+            [
+                (c if null else v, rows.facts)
+                for c, v, null in zip(columns, cast_, nulls, strict=True)
+            ]
+        )
     origins = tuple(
         drawn(pair if node.operator is exp.Union else pair[:1], nullable=False)
         for pair in zip(*values, strict=True)

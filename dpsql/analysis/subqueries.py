@@ -82,6 +82,9 @@ def _scalar(marker: Expr, subquery: Subquery, rows: Rows, context: Context) -> t
         hint = "Use an aggregate such as MAX, or ORDER BY ... LIMIT 1."
         raise refusal("this subquery could give several rows for one person", written, hint)
     inner, (value,) = rows_of(relation, work.fresh("rows"), work)
+    known = isinstance(relation.query, exp.Table) and work.is_public(relation.query)
+    if known and relation.most != 1 and len(work.rows(inner.select([literal(1)]).limit(2))) > 1:
+        raise refusal("this subquery gives several rows, where one value is needed", written)
     work.type_of[marker] = relation.fields[0].type
     facts = work.no_facts.with_origins({marker: drawn([(value, inner.facts)], nullable=True)})
     return select(

@@ -1,12 +1,13 @@
 """Windows. On private rows each must stay within one person, and its ties are settled by value."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from dpsql.analysis.calls import Call
-from dpsql.analysis.exact import exact_call, ordering, origin_of
+from dpsql.analysis.exact import IN_ORDER, exact_call, ordering, origin_of
 from dpsql.analysis.facts import Bounded, Origin, drawn
 from dpsql.analysis.functions import WINDOWS
 from dpsql.analysis.layers import Item, layer, plain_items
@@ -60,31 +61,36 @@ def compute_windows(
 def _item(
     window: Expr, type_: str, rows: Rows, ties: tuple[Expr, ...] | None, work: Workspace
 ) -> Item:
-    """`ties` is None where no private row is near, so that any order and any failure will do."""
+    """`ties` is None where no private row is near, so that any order of tied rows will do."""
     parts, frame = Call.of(window.this), window.args.get("spec")
     careful = ties is not None and parts.name not in WINDOWS
     guarded, finish = exact_call(parts, window, work, careful=careful)
     order = ordering(_order(window), work)
+    guarded = _with_safe_arguments(guarded, type_, window)
+    order = _within_reach(order, window, work) if frame else order
     if ties is not None:
-        by_rows = frame is not None and frame.text("kind").upper() == "ROWS"
-        guarded = _with_safe_arguments(guarded, type_, window)
-        order = _within_reach(order, window, work) if frame else order
-        if guarded.order and parts.name in _OF_A_ROW:
-            guarded = replace(guarded, order=guarded.order + ties)
-        if parts.name in _BY_PLACE or (by_rows and parts.name not in WINDOWS - _OF_A_ROW):
-            order += ties
-        elif parts.name in _OF_A_ROW and not guarded.order:  # its frame ends where its peers do
-            guarded = replace(guarded, order=order + ties)
-        if (
-            parts.name
-            in ("first", "last", "any_value", "arbitrary", "list", "array_agg", "string_agg")
-            and not parts.order
-            and not parts.distinct
-        ):
-            guarded = replace(guarded, order=order + guarded.order)
+        guarded, order = _without_ties(guarded, order, ties, window)
     sql = _over(guarded.tree(), rows, [work.value(key) for key in _partition(window)], order)
     sql.set("spec", frame and frame.copy())
     return Item(sql, type_, _origin(parts, rows), finish=finish)
+
+
+def _without_ties(
+    call: Call, order: tuple[Expr, ...], ties: tuple[Expr, ...], window: Expr
+) -> tuple[Call, tuple[Expr, ...]]:
+    """The call and the window's order, with ties settled wherever they could show."""
+    frame, written = window.args.get("spec") or exp.WindowSpec(), Call.of(window.this)
+    by_rows = frame.text("kind").upper() == "ROWS" and call.name not in WINDOWS - _OF_A_ROW
+    needs_peers = by_rows and frame.text("exclude").upper() in ("GROUP", "TIES")
+    if needs_peers or (written.order and call.name in _BY_PLACE):
+        hint = "Order in OVER alone, and use a RANGE or GROUPS frame to exclude peers."
+        raise refusal("this window is not supported on private rows", window, hint)
+    # A frame that is not by rows takes in all peers, so those are put in order inside the call.
+    if call.name in _OF_A_ROW - _BY_PLACE:
+        call = replace(call, order=(call.order or order) + ties)
+    elif written.name in IN_ORDER and not written.order and not written.distinct:
+        call = replace(call, order=order + call.order)
+    return call, order + ties if by_rows or call.name in _BY_PLACE else order
 
 
 def _over(function: Expr, rows: Rows, keys: Sequence[Expr], order: Sequence[Expr]) -> Expr:
@@ -115,20 +121,20 @@ def _within_reach(order: tuple[Expr, ...], window: Expr, work: Workspace) -> tup
         if frame.text("kind").upper() != "RANGE":
             _require_count(gap, 0, window)
             continue
-        number = gap.this if isinstance(gap, exp.Interval) else gap
-        number = number.this if isinstance(number, exp.Cast) else number
-        key_kind = kind(work.results([term.this for term in _order(window)])[0]) if order else None
-        if (
-            not isinstance(number, exp.Literal)
-            or "-" in number.name
-            or "ago" in number.name.lower()
-        ):
+        if not _is_plain_gap(gap):
             raise refusal("the ends of a frame must be written out, and not negative", window)
+        key_kind = kind(work.results([term.this for term in _order(window)])[0]) if order else None
         if key_kind not in NUMBERS | {Kind.DATE, Kind.TIMESTAMP}:
             raise refusal("RANGE needs an order by a number, a date or a timestamp", window)
         key = template(_IN_REACH, key=order[0].this, gap=gap)
         order = (exp.Ordered(**{**order[0].args, "this": key}),)
     return order
+
+
+def _is_plain_gap(gap: Expr) -> bool:
+    if isinstance(gap, exp.Interval) or (isinstance(gap, exp.Cast) and gap.to.is_type("interval")):
+        return isinstance(gap.this, exp.Literal) and not re.search("-|ago", gap.name, re.IGNORECASE)
+    return isinstance(gap, exp.Literal) and gap.is_number and 0 <= float(gap.name) < 1e18
 
 
 def _require_count(value: Expr, least: int, window: Expr) -> None:

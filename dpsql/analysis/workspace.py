@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from sqlglot import exp
 
@@ -12,30 +12,35 @@ from dpsql.analysis.facts import Facts
 from dpsql.analysis.guard import compares_safely, guard, guard_condition, rehearse
 from dpsql.analysis.query import Query
 from dpsql.analysis.relations import Relation, Rows
-from dpsql.analysis.scope import Fresh
+from dpsql.analysis.scope import Aliases, Fresh
 from dpsql.errors import InternalError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
 from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr, call, cast, is_constant, select, try_cast
 from dpsql.sql.types import Kind, fold, kind
-from dpsql.sql.views import names_in, reached, sources_in, unbound, with_views
+from dpsql.sql.views import names_in, sources_in, unbound, with_views
+
+
+class Planned(Protocol):
+    def describe(self) -> Aggregation:
+        """To be called once the whole query is built."""
 
 
 class Workspace:
     """It is also the binder of everything in the analysis, one that knows the views."""
 
-    def __init__(self, schema: Schema, binder: Binder, fresh: Fresh) -> None:
+    def __init__(self, schema: Schema, binder: Binder, fresh: Aliases) -> None:
         self.schema, self.fresh, self.names = schema, fresh, binder.names
         self.table_name = Fresh()  # for views and noisy tables
         self.type_of: dict[Expr, str] = {}
         self.views: dict[str, Expr] = {}  # queries on public and noisy tables alone
-        # A noisy table's groups can depend on how it is used, so it is described last.
-        self.noisy: dict[str, Callable[[], Aggregation]] = {}
+        self.noisy: dict[str, Planned] = {}
         self.built: dict[Hashable, Relation] = {}
         self.notes: list[str] = []
         self.tests: dict[Expr, Expr] = {}
         self.no_facts = Facts({}, self.type_of, (), self, self.tests)
+        self._public_views: set[str] = set()
         self._binder, self._guarded = binder, list[Expr]()
 
     def types(self, query: Expr) -> list[str]:
@@ -55,6 +60,12 @@ class Workspace:
         copies = [tree.copy() for tree in trees]
         self.type_of |= infer(copies, self.type_of, self)
         self._guarded += copies
+
+    def typed(self, tree: Expr, type_: str) -> Expr:
+        """A literal adapts to what it is compared with, but not once it is a column."""
+        if tree not in self.type_of:
+            self.type_of[tree := cast(tree, type_)] = type_
+        return tree
 
     def value(self, tree: Expr) -> Expr:
         return guard(tree, self.type_of)
@@ -91,14 +102,15 @@ class Workspace:
             raise InternalError("Private rows lost track of their person.")
         name = self.table_name("step")
         self.views[name] = relation.query
+        if self.is_public(relation.query):
+            self._public_views.add(name)
         return replace(relation, query=exp.table_(name))
 
     def reads_private(self, query: Expr) -> bool:
         return any(self.schema[fold(name)].table.whose != Nobody() for name in sources_in(query))
 
     def is_public(self, query: Expr) -> bool:
-        noisy = names_in(query) and reached(query, self.views) & self.noisy.keys()
-        return not noisy and not self.reads_private(query)
+        return self._public_views.issuperset(names_in(query)) and not self.reads_private(query)
 
     def as_query(self, relation: Relation) -> Expr:
         if not isinstance(relation.query, exp.Table):

@@ -52,6 +52,8 @@ class Sandbox:
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         self.prepare(query)
         with self._refusing(*tables) as cursor:
+            if query.find(exp.Join):  # it may take long, so it must be open to Ctrl-C
+                return fetch(cursor, query)
             return cursor.execute(to_sql(query)).fetchall()
 
     def prepare(self, query: Expr) -> None:

@@ -9,9 +9,10 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
+from dpsql.analysis.functions import SKIP_NULLS
 from dpsql.rewrite.plan import Value
 from dpsql.rewrite.steps import interval_ends
-from dpsql.sql.trees import Expr, called, column, named, renamed
+from dpsql.sql.trees import Expr, called, column, named, renamed, template
 from dpsql.sql.views import Views, with_views
 
 _MONOTONE = {"try", "round", "floor", "ceil", "ceiling", "trunc", "sqrt", "cbrt", "exp", "ln"}
@@ -57,6 +58,8 @@ def _extend(query: Expr, known: Mapping[str, _Noisy]) -> _Noisy:
                     old = source[0]
                     new = column(interval_ends(old.name)[end], old.text("table") or None)
                     value = renamed(arm.expressions[i].unalias(), {old: new})
+                    if any(called(node) in SKIP_NULLS for node in value.walk()):
+                        value = template("CASE WHEN NOT $end IS NULL THEN $x END", end=new, x=value)
                 arm.append("expressions", named(value, interval_ends(name)[end], quoted=True))
     return noisy
 

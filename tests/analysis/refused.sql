@@ -8,6 +8,10 @@ SELECT id, COUNT(*) FROM visits GROUP BY id
 SELECT DISTINCT id FROM visits
 SELECT COUNT(*) FROM visits GROUP BY room, visit_id
 SELECT SUM(pieces) FROM snacks GROUP BY visit_id
+SELECT AVG(n) FROM (SELECT v.id, COUNT(*) n FROM members LEFT JOIN visits v USING (id) GROUP BY 1)
+SELECT AVG(n) FROM (SELECT s, COUNT(*) n FROM (SELECT id || '-' || room s FROM visits) GROUP BY s)
+-- gives several rows
+SELECT COUNT(*) FROM visits WHERE fee > (SELECT places FROM rooms)
 -- whether any private row exists
 SELECT DISTINCT 1 FROM members WHERE age > 99
 -- there is no column
@@ -51,6 +55,10 @@ SELECT COUNT(town::TIMESTAMP(3)::TIMESTAMP(0)) FROM members
 SELECT COUNT(*) FROM members WHERE town LIKE 'O!' ESCAPE '!'
 SELECT COUNT(strptime(town, '%Y %Z')) FROM members
 SELECT COUNT(*) FROM members WHERE age BETWEEN SYMMETRIC 9 AND 1
+SELECT SUM(r) FROM (SELECT rank(ORDER BY fee) OVER (PARTITION BY id) r FROM visits)
+SELECT SUM(r) FROM (SELECT lag(fee ORDER BY visit_id) OVER (PARTITION BY id) r FROM visits)
+SELECT SUM(r) FROM (SELECT SUM(fee) OVER (PARTITION BY id ROWS 1 PRECEDING EXCLUDE TIES) r FROM visits)
+SELECT SUM(r) FROM (SELECT quantile_cont(fee, 0.2 ORDER BY fee DESC) r FROM visits GROUP BY id)
 WITH RECURSIVE r AS (SELECT 1) FROM r
 SELECT COUNT(*) FROM rooms POSITIONAL JOIN members
 SELECT COUNT(*) FROM members m ASOF JOIN visits v ON m.id = v.id AND joined < arrived
@@ -101,12 +109,16 @@ SELECT SUM((SELECT SUM(fee * m.age) FROM visits)) FROM members m
 SELECT (SELECT SUM(age) FROM rooms LIMIT 1) FROM members
 -- one side of this has private rows
 SELECT 1 UNION SELECT age FROM members
+-- cannot take a value of type INTERVAL
+SELECT COUNT(*) FROM (SELECT arrived - arrived AS gap FROM visits) WHERE (SELECT gap::TEXT) = ''
 -- has no id
+SELECT vote FROM rooms, LATERAL (FROM poll WHERE mark < places) GROUP BY vote
 SELECT COUNT(*) FROM (SELECT mark FROM poll UNION ALL SELECT mark FROM poll)
 SELECT COUNT(*) FROM (SELECT age FROM members UNION ALL SELECT mark FROM poll)
 -- several tables have a column
 SELECT COUNT(id) FROM members m JOIN visits v ON m.id = v.id
 -- needs a whole number
+SELECT ntile(0) OVER (), COUNT(*) FROM visits GROUP BY room
 SELECT SUM(x) FROM (SELECT lag(fee, visit_id) OVER (PARTITION BY id) x FROM visits)
 SELECT SUM(x) FROM (SELECT ntile(0) OVER (PARTITION BY id) x FROM visits)
 SELECT SUM(x) FROM (SELECT SUM(fee) OVER (PARTITION BY id ROWS fee PRECEDING) x FROM visits)
@@ -137,6 +149,7 @@ SELECT COUNT(*) FROM members WHERE regexp_matches(town, '(')
 SELECT COUNT(date_trunc('fortnight', joined)) FROM members
 SELECT COUNT(CASE WHEN id = 7 THEN date_part('dow', arrived - arrived) END) FROM visits
 -- must be written out
+SELECT SUM(n) FROM (SELECT COUNT(*) OVER (PARTITION BY id ORDER BY minutes RANGE CAST('nan' AS DOUBLE) PRECEDING) n FROM visits)
 SELECT COUNT(date_part(town, joined)) FROM members
 SELECT COUNT(lpad(town, age, 'x')) FROM members
 SELECT COUNT(replace(town, 'o', town)) FROM members

@@ -41,7 +41,7 @@ SELECT AVG(a), AVG(b), AVG(c), AVG(length(d)), COUNT(*) FILTER (WHERE e = 'gym')
         arg_max(room, visit_id) e, max(arrived - TIMESTAMP '2025-01-01') f FROM visits GROUP BY id)
 -- windows within one person
 SELECT AVG(a), AVG(b), AVG(c), AVG(d) FROM (
-    SELECT lag(minutes IGNORE NULLS) OVER w a, SUM(minutes) OVER (w ROWS 2 PRECEDING) b, first_value(fee) OVER w c,
+    SELECT lag(minutes IGNORE NULLS) OVER w a, SUM(minutes) OVER (w ROWS 2 PRECEDING) b, arg_max(fee, visit_id % 7 * 10000 + visit_id) OVER w + first_value(fee) OVER w c,
         COUNT(*) OVER (PARTITION BY id ORDER BY arrived RANGE INTERVAL 7 DAYS PRECEDING) d
     FROM visits WINDOW w AS (PARTITION BY id ORDER BY visit_id))
 -- DISTINCT ON the person
@@ -57,6 +57,20 @@ SELECT room, (SELECT SUM(fee) FROM visits v WHERE v.room = r.room), (SELECT COUN
 FROM (VALUES ('gym'), ('attic')) r(room) ORDER BY 1
 -- empty groups are not among the rows of a further aggregate
 SELECT COUNT(*), min(n), AVG(n) FROM (SELECT tier, COUNT(*) n FROM members GROUP BY tier)
+-- the NULL group of a subquery
+SELECT COUNT(*) FROM (SELECT credit > 0, COUNT(*) FROM members GROUP BY 1)
+-- an id that WHERE keeps from being padded
+SELECT AVG(n) FROM (SELECT v.id, COUNT(*) n FROM members LEFT JOIN visits v USING (id) WHERE fee > 9 GROUP BY 1)
+-- an id that an aggregate picks
+SELECT SUM(fee), COUNT(DISTINCT (id, room)) FROM visits WHERE visit_id IN (SELECT min(visit_id) FROM visits GROUP BY id, room)
+-- a union of columns of different types
+SELECT x, COUNT(*) FROM (SELECT room = 'gym' x FROM visits UNION ALL SELECT 0 FROM members) GROUP BY 1 ORDER BY 1
+-- empty groups take no place under LIMIT or in a window
+SELECT tier, AVG(COUNT(*)) OVER () FROM members GROUP BY 1 ORDER BY COUNT(*) LIMIT 1
+-- one aggregation written in two ways has one noise
+SELECT room FROM visits GROUP BY 1 HAVING SUM(fee) = (SELECT max(s) FROM (SELECT SUM(v.fee) s FROM visits v GROUP BY room))
+-- constant keys
+SELECT 'a' AS x, GROUPING(x), COUNT(*), SUM(n) FROM (SELECT id, COUNT(*) n, SUM(NULL) FROM visits GROUP BY id) GROUP BY ROLLUP (x) ORDER BY 2
 -- a filter on one use of a CTE does not narrow another
 WITH t AS (SELECT room, COUNT(*) n FROM visits GROUP BY room)
 SELECT room, n / (SELECT SUM(n) FROM t) FROM t JOIN rooms USING (room) WHERE level = 0

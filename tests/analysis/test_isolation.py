@@ -7,7 +7,7 @@ import pytest
 from differential import world as bookshop
 from differential.queries import generate
 from sqlglot import exp
-from support import build
+from support import build, one_table
 
 from dpsql.sql.trees import select
 
@@ -102,3 +102,21 @@ def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sq
     monkeypatch.setattr(without, "measure", spy)
     cursor = neighbours[0].ask(generate(sql).sql if isinstance(sql, int) else sql, epsilon=1)
     assert bool(seen) == bool(cursor.cost.epsilon)
+
+
+@pytest.mark.parametrize(
+    "test", ["(SELECT z::TEXT) = '-0.0'", "EXISTS (FROM (VALUES (1)) WHERE 1 / z < 0)"]
+)
+def test_a_subquery_does_not_see_the_zero_of_another_person(make, test):
+    world = make("SELECT i AS id FROM range(500) t(i)", one_table('unit = "id"'))
+    zeros = "SELECT CASE WHEN id = 0 THEN '-0.0' ELSE '0.0' END::DOUBLE AS z FROM t"
+    assert world.rows(f"SELECT COUNT(*) FROM ({zeros}) WHERE {test}")[0][0] <= 1
+
+
+@pytest.mark.parametrize("alias", ["home", '"home#3"'])
+def test_an_alias_does_not_reach_into_a_hidden_struct(make, alias):
+    rows = """SELECT i AS id, {'pay': 3} AS home, {'pay': 3} AS "home#3" FROM range(50) t(i)"""
+    world = make(rows, one_table('unit = "id"', 'home.hidden = true\n"home#3".hidden = true'))
+    sql = f"""SELECT COUNT(*) FROM t, (SELECT 0 AS pay) {alias}
+        WHERE EXISTS (FROM t u WHERE u.id = t.id AND {alias}.pay = 3)"""
+    assert world.rows(sql) == [(0,)]

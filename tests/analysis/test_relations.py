@@ -83,7 +83,8 @@ def test_a_row_with_no_id_is_scaled_once_a_join_can_repeat_it(club):
             2,
         ),
         (
-            "SELECT pieces, COUNT(*) FROM snacks WHERE pieces IN (SELECT level FROM rooms) GROUP BY 1",
+            """SELECT pieces, COUNT(*) FROM snacks
+            WHERE pieces IN (SELECT level FROM rooms) GROUP BY 1""",
             2,
         ),
         ("FROM (SELECT pieces, COUNT(*) FROM snacks GROUP BY 1) JOIN rooms ON pieces = places", 3),
@@ -130,6 +131,14 @@ def test_intervals_pass_through_subqueries_and_unions(club):
         assert intervals[0][0] < row[0] < intervals[0][1]
         assert intervals[2] is None
     assert [row[1] is None for row in cursor.intervals] == [False, True]
+
+
+def test_a_default_for_a_missing_group_has_no_interval(club):
+    cursor = club.ask(
+        """SELECT coalesce(n, 0) FROM (VALUES ('honorary'), ('gold')) v(tier)
+        LEFT JOIN (SELECT tier, COUNT(*) n FROM members GROUP BY 1) USING (tier) ORDER BY 1"""
+    )
+    assert [row[0] is None for row in cursor.intervals] == [True, False]
 
 
 def test_noise_that_no_interval_shows_is_told(club):
