@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dpsql.analysis.statements import Explain, Query, Set, classify
+from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
 from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
 from dpsql.errors import RefusedError

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import dpsql
-from dpsql.analysis.functions import SCALARS
+from dpsql.analysis.syntax.functions import SCALARS
 from dpsql.cli.demo import make_shop
 from dpsql.cli.main import main
 

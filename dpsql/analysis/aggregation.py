@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from dpsql.analysis.domains import Domain
-from dpsql.analysis.facts import Stored
+from dpsql.analysis.values.domains import Domain
+from dpsql.analysis.values.facts import Stored
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Spacing
 from dpsql.privacy.statistic import Quantile, Statistic

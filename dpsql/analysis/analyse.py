@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
-from dpsql.analysis.allow import allow
-from dpsql.analysis.binder import Binder
-from dpsql.analysis.build import build
-from dpsql.analysis.parse import parse
+from dpsql.analysis.names.resolve import Resolver
+from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.query import Query, Select, Table
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Owner
-from dpsql.analysis.resolve import Resolver
-from dpsql.analysis.scope import Aliases
-from dpsql.analysis.workspace import Context, Workspace
+from dpsql.analysis.rows.build import build
+from dpsql.analysis.rows.workspace import Context, Workspace
+from dpsql.analysis.syntax.allow import allow
+from dpsql.analysis.syntax.parse import parse
+from dpsql.analysis.values.binder import Binder
 from dpsql.errors import RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
-from dpsql.analysis.facts import Facts, Origin
-from dpsql.analysis.nulls import rejects
+from dpsql.analysis.values.facts import Facts, Origin
+from dpsql.analysis.values.nulls import rejects
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, called, combine, select
 from dpsql.sql.types import Kind

@@ -7,7 +7,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from sqlglot import exp
 
-from dpsql.analysis.functions import SCALARS, STATISTICS
+from dpsql.analysis.syntax.functions import SCALARS, STATISTICS
 from dpsql.cli.commands import COMMANDS
 from dpsql.cli.formats import FORMATS
 from dpsql.policy.schema import Schema

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, TextIO
 
-from dpsql.analysis.statements import MAX_CHARACTERS, is_blank, split
+from dpsql.analysis.syntax.statements import MAX_CHARACTERS, is_blank, split
 from dpsql.cli.commands import Quit, dispatch
 from dpsql.cli.terminal import Terminal
 

@@ -11,7 +11,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.lexers import PygmentsLexer
 from pygments.lexers.sql import PostgresLexer
 
-from dpsql.analysis.statements import is_blank, split
+from dpsql.analysis.syntax.statements import is_blank, split
 from dpsql.cli.commands import Quit
 from dpsql.cli.completion import SqlCompleter
 from dpsql.cli.formats import CANCELLED

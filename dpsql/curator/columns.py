@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from dpsql.analysis.aggregation import GROUPING_SET
-from dpsql.analysis.domains import Group
+from dpsql.analysis.values.domains import Group
 from dpsql.curator.cells import cell, units
 from dpsql.curator.searches import Found
 from dpsql.privacy.estimators import estimate, unbiased

@@ -11,7 +11,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from dpsql.analysis.domains import Group
+from dpsql.analysis.values.domains import Group
 from dpsql.curator.columns import Known, keys, noisy_data
 from dpsql.curator.notes import notes
 from dpsql.curator.searches import Engine, find

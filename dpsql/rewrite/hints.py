@@ -3,9 +3,9 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand, Private
-from dpsql.analysis.domains import MAX_GROUPS
-from dpsql.analysis.facts import Stored
 from dpsql.analysis.refusal import refusal
+from dpsql.analysis.values.domains import MAX_GROUPS
+from dpsql.analysis.values.facts import Stored
 from dpsql.errors import RefusedError
 from dpsql.policy.section import dotted
 from dpsql.sql.trees import Expr, to_sql, unqualified

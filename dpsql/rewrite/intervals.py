@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from dpsql.analysis.functions import SKIP_NULLS
+from dpsql.analysis.syntax.functions import SKIP_NULLS
 from dpsql.rewrite.plan import Value
 from dpsql.rewrite.steps import interval_ends
 from dpsql.sql.trees import Expr, called, column, named, renamed, template

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from dpsql.analysis.domains import Domain, Group
+from dpsql.analysis.values.domains import Domain, Group
 from dpsql.privacy.bounds import Search
 from dpsql.privacy.range import Range
 from dpsql.privacy.selection import Ballot

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpsql.analysis.aggregation import Aggregate, Aggregation, Operand, Private
-from dpsql.analysis.domains import MAX_GROUPS, Group
+from dpsql.analysis.values.domains import MAX_GROUPS, Group
 from dpsql.errors import InternalError
 from dpsql.privacy import bounds
 from dpsql.privacy.estimators import shape_for

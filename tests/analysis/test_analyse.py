@@ -8,7 +8,7 @@ import pytest
 from support import titled
 
 import dpsql
-from dpsql.analysis.allow import MAX_DEPTH
+from dpsql.analysis.syntax.allow import MAX_DEPTH
 
 HERE = Path(__file__).parent
 

@@ -9,7 +9,7 @@ import pytest
 from support import build, one_table
 
 import dpsql
-from dpsql.analysis.functions import SCALARS
+from dpsql.analysis.syntax.functions import SCALARS
 
 EXTREMES = {
     "i": ("INTEGER", "-2147483648|2147483647|0|-1|3"),

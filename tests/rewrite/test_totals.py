@@ -8,9 +8,9 @@ import pytest
 from sqlglot import exp
 from support import EXACT, one_table
 
+from dpsql.analysis.across.operands import measured
 from dpsql.analysis.analyse import analyse
-from dpsql.analysis.facts import Facts
-from dpsql.analysis.operands import measured
+from dpsql.analysis.values.facts import Facts
 from dpsql.curator import rounds
 from dpsql.policy.model import Declared
 from dpsql.privacy.statistic import Statistic

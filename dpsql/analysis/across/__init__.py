@@ -1,0 +1,1 @@
+"""Aggregates across people, which become noisy tables."""

@@ -1,0 +1,1 @@
+"""From a resolved query to relations, with the person of each row."""

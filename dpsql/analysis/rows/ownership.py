@@ -1,0 +1,176 @@
+"""Join rows so that each result is made from the rows of one person.
+
+The query's equalities decide whether that is what it means; if not, it is refused. Privacy does
+not rest on them, as every private side is also held to the same person, or to a stored key of
+that person, by a condition of our own.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from dpsql.analysis.refusal import refusal
+from dpsql.analysis.relations import Owner, Rows
+from dpsql.analysis.rows.scan import Child
+from dpsql.analysis.values.equalities import Classes
+from dpsql.analysis.values.facts import Listed
+from dpsql.analysis.values.public import most_matches
+from dpsql.errors import RefusedError
+from dpsql.sql.trees import Expr, aliased, call, column, named, select
+
+_ROW_NUMBER = "dpsql row"
+
+
+def inner_join(
+    parts: Sequence[Rows | Child], equal: Classes[Expr], row: Rows | None, written: Expr
+) -> Rows:
+    """If the private parts are of the person of the enclosing `row`, the result has no owner."""
+    sides = [part.owned if isinstance(part, Child) else part for part in parts]
+    private = [i for i, side in enumerate(sides) if side.owner]
+    if not private:
+        return _together(sides, None, most_rows([], sides, equal))
+    known = {
+        column: found for side in sides if not side.owner for column, found in side.ids.items()
+    }
+    outside = row and replace(row, ids={**row.ids, **known})
+    linked = Classes(
+        (i, j)
+        for i in private
+        for j, other in [*((j, sides[j]) for j in private), (-1, outside)]
+        if other and same_person(sides[i], other, equal)
+    ).of(private[0])
+    if apart := [sides[i] for i in private if i not in linked]:
+        raise across_people(sides[private[0]], apart[0], written)
+
+    # Tables that name their person come first, then each child after its parent.
+    private.sort(key=lambda i: part.depth if isinstance(part := parts[i], Child) else 0)
+    if row and -1 in linked:
+        leader, owner = row, None
+    else:
+        first = private.pop(0)
+        leader = sides[first] = numbered(sides[first]) if len(sides) > 1 else sides[first]
+        owner = leader.owner
+    anchors, ties = dict(leader.anchors), list[Expr]()
+    for i in private:
+        if isinstance(part := parts[i], Child):
+            key, ours = part.bare.anchors[part.via]
+            found = (anchors[other] for other in equal.of(part.via) if other in anchors)
+            if theirs := next((value for other, value in found if other == key), None):
+                sides[i] = part.bare
+                ties.append(exp.EQ(this=ours.copy(), expression=theirs.copy()))
+        if sides[i].owner:
+            ties.append(tie(leader, sides[i], written))
+        anchors |= sides[i].anchors
+    people = [side for side, part in zip(sides, parts, strict=True) if _is_private(part)]
+    others = [side for side, part in zip(sides, parts, strict=True) if not _is_private(part)]
+    rows = _together(sides, owner, most_rows(people, others, equal))
+    if owner:  # the others can hold ids of the enclosing row's person, who is someone else
+        ids = {column: found for side in people for column, found in side.ids.items()}
+        rows = replace(rows, ids=ids, anchors=anchors)
+    return replace(rows, conditions=(*rows.conditions, *ties))
+
+
+def same_person(first: Rows, second: Rows, equal: Classes[Expr]) -> bool:
+    """Whether an id of one is equal to an id of the same thing in the other."""
+    return any(
+        (theirs := second.id_of(other)) and theirs.key == ours.key
+        for value, ours in first.ids.items()
+        for other in equal.of(value)
+    )
+
+
+def tie(first: Rows, second: Rows, written: Expr) -> Expr:
+    """The condition that two rows are of one person."""
+    one, other = (person_of(rows.owner, first.owner, written) for rows in (first, second))
+    return exp.EQ(this=one.copy(), expression=other.copy())
+
+
+def person_of(owner: Owner | None, beside: Owner | None, written: Expr) -> Expr:
+    """An owner's person, if it can be compared with the other's."""
+    assert owner is not None
+    assert beside is not None
+    if not (owner.kind and beside.kind and owner.person):
+        table = beside.table if owner.kind else owner.table
+        reason = f"`{table}` has no id, so its people cannot be matched with other private rows"
+        raise refusal(reason, written, "Aggregate each side first.")
+    if owner.kind is not beside.kind:
+        reason = f"`{beside.table}` and `{owner.table}` have ids of different types"
+        raise refusal(reason, written, "Ask the owner to give both columns the same `type`.")
+    return owner.person
+
+
+def across_people(first: Rows, second: Rows, written: Expr) -> RefusedError:
+    names = " and ".join(f"`{rows.owner.table}`" for rows in (first, second) if rows.owner)
+    hint = "Join on equal ids of the person or on a foreign key, or aggregate one side first."
+    return refusal(f"this could join rows of different people in {names}", written, hint)
+
+
+def numbered(rows: Rows) -> Rows:
+    """A join can repeat a row, so one that is a person by itself needs a number to be known by."""
+    if not rows.owner or rows.owner.person or not rows.head:
+        return rows
+    number = named(exp.Window(this=call("row_number")), _ROW_NUMBER, quoted=True)
+    head = aliased(select([number, exp.Star()], rows.head), rows.head.alias)
+    return replace(
+        rows, head=head, owner=replace(rows.owner, person=column(_ROW_NUMBER, head.alias))
+    )
+
+
+def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Expr]) -> int | None:
+    """The most rows that a join has for one person, if all its private sides have a limit."""
+    if not counted:
+        return (
+            None
+            if any(side.most is None for side in others)
+            else math.prod(side.most or 1 for side in others)
+        )
+    if any(side.most is None for side in counted):
+        return None
+    most = math.prod(side.most or 1 for side in counted)
+    reached = {column for side in counted for column in side.facts.origins}
+
+    def joined(side: Rows) -> list[Expr]:
+        return [c for c in side.facts.origins if not reached.isdisjoint(equal.of(c))]
+
+    pending = list(others)
+    while pending:
+        side = pending.pop(next((i for i, side in enumerate(pending) if joined(side)), 0))
+        origin = next(iter(side.facts.origins.values()), None)
+        if side.most != 1 and isinstance(origin, Listed) and not side.joins:
+            most *= most_matches(joined(side), origin, side.facts)
+        elif side.most is None:
+            return None
+        else:
+            most *= side.most
+        reached |= side.facts.origins.keys()
+    return within_reason(most)
+
+
+def within_reason(most: int | None) -> int | None:
+    return most if most and most <= 2**30 else None
+
+
+def _is_private(part: Rows | Child) -> bool:
+    return isinstance(part, Child) or part.owner is not None
+
+
+def _together(sides: Sequence[Rows], owner: Owner | None, most: int | None) -> Rows:
+    rows, *others = sides
+    for side in others:
+        rows = beside(rows.joined(side.item(), kind="CROSS"), side)
+        rows = replace(rows, conditions=(*rows.conditions, *side.conditions))
+    return replace(rows, owner=owner, most=most)
+
+
+def beside(rows: Rows, side: Rows) -> Rows:
+    """The rows, with what is known of a side that has been joined to them."""
+    return replace(
+        rows,
+        facts=rows.facts | side.facts,
+        ids={**rows.ids, **side.ids},
+        anchors={**rows.anchors, **side.anchors},
+        unmatched=rows.unmatched | side.unmatched,
+        keyed=rows.keyed + side.keyed,
+    )

@@ -1,0 +1,93 @@
+"""UNION, INTERSECT and EXCEPT. Between private rows, the person is one more column of each side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+
+from sqlglot import exp
+
+from dpsql.analysis.query import SetOperation
+from dpsql.analysis.refusal import refusal
+from dpsql.analysis.relations import Id, Relation
+from dpsql.analysis.rows.exact import spelled
+from dpsql.analysis.rows.layers import Item, relation_of
+from dpsql.analysis.rows.ownership import person_of
+from dpsql.analysis.rows.scan import rows_of
+from dpsql.analysis.rows.workspace import Context, Workspace
+from dpsql.analysis.values.facts import Bounded, drawn
+from dpsql.sql.trees import Expr, cast, select, try_cast
+from dpsql.sql.types import NULL_TYPE, Kind, kind
+
+
+def set_operation(node: SetOperation, context: Context) -> Relation:
+    work, written = context.work, node.written
+    adds = node.operator is exp.Union and not node.distinct
+    inside = replace(context, shown=context.shown and node.operator is exp.Union)
+    left, right = (context.build(side, inside) for side in (node.left, node.right))
+    if bool(left.owner) != bool(right.owner):
+        hint = "Aggregate the private side first, or filter it with IN or NOT IN."
+        raise refusal("one side of this has private rows and the other has not", written, hint)
+    types = _common_types([left, right], work)
+    ids = [
+        _common_id(*pair) if _keeps_ids(type_, left.fields[i].type, right.fields[i].type) else None
+        for i, (type_, *pair) in enumerate(zip(types, left.ids, right.ids, strict=True))
+    ]
+    if left.owner:
+        for side in (left, right):
+            person_of(side.owner, left.owner, written)
+        if not adds and not any(found and not found.padded for found in ids):
+            hint = (
+                "Select the person's id on both sides, use UNION ALL, or SELECT DISTINCT on each."
+            )
+            raise refusal("this would compare rows of different people", written, hint)
+    careful = not adds and bool(left.owner or node.free)
+    sides, values = [], []
+    for side in (left, right):
+        rows, columns = rows_of(side, work.fresh("rows"), work)
+        cast_ = [
+            column if field.type == type_ else try_cast(column, type_)
+            for column, field, type_ in zip(columns, side.fields, types, strict=True)
+        ]
+        work.type_of.update(zip(cast_, types, strict=True))
+        items = [Item(*pair, Bounded()) for pair in zip(cast_, types, strict=True)]
+        items = [replace(item, sql=spelled(item, written)) for item in items] if careful else items
+        sides.append(relation_of(rows, items, node.names, work))
+        nulls = (field.type == NULL_TYPE for field in side.fields)
+        values.append(
+            [
+                (c if null else v, rows.facts)
+                for c, v, null in zip(columns, cast_, nulls, strict=True)
+            ]
+        )
+    origins = tuple(
+        drawn(pair if node.operator is exp.Union else pair[:1], nullable=False)
+        for pair in zip(*values, strict=True)
+    )
+    query = node.operator(this=sides[0].query, expression=sides[1].query, distinct=node.distinct)
+    most = left.most and right.most and left.most + right.most
+    if node.distinct and left.owner and all(found == Id(None) for found in ids):
+        most = 1
+    elif node.operator is not exp.Union:
+        most = left.most
+    return work.settled(
+        Relation(query, sides[0].fields, origins, tuple(ids), work.no_facts, left.owner, most)
+    )
+
+
+def _common_types(sides: Sequence[Relation], work: Workspace) -> list[str]:
+    each = [[field.type for field in side.fields] for side in sides]
+    if each[0] == each[1]:
+        return each[0]
+    rows: list[Expr] = [select(cast(exp.Null(), type_) for type_ in types) for types in each]
+    return work.types(reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), rows))
+
+
+def _keeps_ids(common: str, *types: str) -> bool:
+    """Whether no two ids become one in the common type."""
+    return all(type_ == common for type_ in types) or kind(common) is not Kind.FLOAT
+
+
+def _common_id(first: Id | None, second: Id | None) -> Id | None:
+    if first and second and first.key == second.key:
+        return Id(first.key, first.padded or second.padded)
+    return None

@@ -1,0 +1,178 @@
+"""Make an expression one that cannot fail, so that no error depends on a row.
+
+    CAST(zip AS INT) > 5 OR age > 40   →   TRY(CAST(zip AS INT)) > 5 OR age > 40
+
+Every step is wrapped in TRY unless it is one of a few forms that cannot fail, implicit casts
+included. Wrapping steps rather than the whole keeps a row's result from depending on the order
+in which DuckDB tries the sides of an AND, which it learns from other rows.
+"""
+
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from dpsql.analysis.values.binder import Binder, Types
+from dpsql.sql.data import Data, DataColumn
+from dpsql.sql.trees import (
+    Expr,
+    call,
+    called,
+    case_results,
+    is_constant,
+    select,
+    try_cast,
+    with_children,
+)
+from dpsql.sql.types import MOMENTS, NUMBERS, SIGNED_INTEGERS, Kind, kind
+
+_COMPARISONS = (
+    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE),
+    *(exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In),
+)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
+
+_SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
+_SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
+_SAMPLES |= {Kind.UUID: "00000000-0000-0000-0000-000000000001"}
+
+
+def guard(node: Expr, types: Types) -> Expr:
+    step = _step(node, types)
+    return step if _cannot_fail(node, types) else call("try", step)
+
+
+def guard_condition(node: Expr, types: Types) -> Expr:
+    guarded = guard(node, types)
+    return guarded if types.get(node) == "BOOLEAN" else try_cast(guarded, "BOOLEAN")
+
+
+def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
+    """Refuse the steps that fail whatever the row is, by running each on made-up values.
+
+    On NULLs and without TRY, this finds mistakes such as a bad date or pattern, which TRY would
+    turn into a silently empty answer. On other values and with TRY, it finds the failures that
+    TRY lets through, such as the weekday of an interval, which would tell if any row got there.
+    """
+    columns: dict[tuple[str, bool], Expr] = {}
+
+    def made_up(step: Expr, *, null: bool) -> Expr:
+        def value(part: Expr) -> Expr:
+            if isinstance(part, exp.If):
+                return with_children(part, value)
+            if is_constant(part):
+                return guard(part, types) if part in types and not null else part.copy()
+            return columns.setdefault(
+                (types[part], null), exp.column(f"value_{len(columns)}")
+            ).copy()
+
+        return with_children(step, value)
+
+    runs: dict[Expr, None] = {}
+    for node in (node for tree in trees for node in tree.walk()):
+        if node in types and not isinstance(node, exp.Column | exp.Null | exp.Boolean):
+            runs[call("try", made_up(node, null=False))] = None
+            if not _may_be_skipped(node):
+                runs[made_up(node, null=True)] = None
+    row = [
+        DataColumn(column.name, type_, [None if null else _SAMPLES.get(kind(type_), "1")])
+        for (type_, null), column in columns.items()
+    ]
+    if runs:  # a hash needs the value, and spares Python from converting it
+        binder.rows(select((call("hash", run) for run in runs), "made_up"), Data("made_up", row))
+
+
+def _step(node: Expr, types: Types) -> Expr:
+    """The node, unguarded, over guarded children."""
+    moment = _compared_moment(node, types)
+
+    def child(part: Expr) -> Expr:
+        if _is_condition(part):
+            return guard_condition(part, types)
+        if isinstance(part, exp.If):
+            return _step(part, types)
+        if moment and part.is_string:
+            return try_cast(part, moment)
+        if part not in types:
+            return part.copy()
+        # One TRY does for a run of arithmetic: a NULL would pass through all of it.
+        if isinstance(part, _ARITHMETIC) and isinstance(node, _ARITHMETIC):
+            return guard(part, types) if _cannot_fail(node, types) else _step(part, types)
+        return guard(part, types)
+
+    return with_children(node, child)
+
+
+def _cannot_fail(node: Expr, types: Types) -> bool:
+    parts = list(node.iter_expressions())
+    match node:
+        case exp.Column() | exp.Literal() | exp.Null() | exp.Boolean():
+            return True
+        case exp.And() | exp.Or() | exp.Not() | exp.Is():
+            return True
+        case exp.Neg():
+            return isinstance(node.this, exp.Literal) and node.this.is_number
+        case exp.Add() | exp.Sub() | exp.Mul() | exp.Div():  # doubles overflow to infinity
+            return types[node] == "DOUBLE" and all(_is_number(part, types) for part in parts)
+        case exp.Case() if not node.this:
+            return all(_fits(result, types[node], types) for result in case_results(node))
+        case _ if isinstance(node, _COMPARISONS):
+            return bool(_compared_moment(node, types)) or compares_safely(parts, types)
+    return called(node) == "try"
+
+
+def compares_safely(parts: list[Expr], types: Types) -> bool:
+    """Whether all parts reach one type by casts that cannot fail."""
+    found = {types[part] for part in parts if part in types and not isinstance(part, exp.Null)}
+    if found <= SIGNED_INTEGERS and found:
+        found = {"HUGEINT"}
+    if "DOUBLE" in found:
+        found = {"DOUBLE"}
+    if len(found) != 1 or kind(type_ := found.pop()) is Kind.OTHER:
+        return False
+    return all(_fits(part, type_, types) for part in parts)
+
+
+def _fits(part: Expr, type_: str, types: Types) -> bool:
+    if isinstance(part, exp.Null) or types.get(part) == type_:
+        return True
+    if type_ == "DOUBLE":
+        return _is_number(part, types)
+    if type_ == "HUGEINT" and types.get(part) in SIGNED_INTEGERS:
+        return True
+    if type_ in SIGNED_INTEGERS:
+        return isinstance(part, exp.Literal) and part.is_int and len(part.name) < 19
+    return type_ == "VARCHAR" and part.is_string
+
+
+def _compared_moment(node: Expr, types: Types) -> str | None:
+    """The type of a date or timestamp that is compared with text literals only."""
+    if isinstance(node, _COMPARISONS):
+        found = {types.get(part, "") for part in node.iter_expressions() if not part.is_string}
+        if len(found) == 1 and kind(type_ := found.pop()) in MOMENTS:
+            return type_
+    return None
+
+
+def _is_number(part: Expr, types: Types) -> bool:
+    return kind(types[part]) in NUMBERS if part in types else part.is_number
+
+
+def _is_condition(part: Expr) -> bool:
+    match part.parent:
+        case exp.And() | exp.Or() | exp.Not():
+            return True
+        case exp.Is(expression=exp.Boolean()):
+            return part.arg_key == "this"
+        case exp.If(parent=exp.Case(this=None)):
+            return part.arg_key == "this"
+    return False
+
+
+def _may_be_skipped(node: Expr) -> bool:
+    """Whether plain SQL could leave this step unevaluated, so that its failure is no mistake."""
+    while (parent := node.parent) is not None:
+        branch = node.arg_key in ("true", "default")
+        if branch or called(parent) == "try" or (called(parent) == "coalesce" and node.index):
+            return True
+        node = parent
+    return False
