@@ -84,6 +84,10 @@ class Select(_Query):
     subqueries: Mapping[Expr, Subquery] = field(default_factory=dict)  # by marker
 
     @property
+    def is_cut(self) -> bool:
+        return self.limit is not None or self.offset > 0
+
+    @property
     def after_grouping(self) -> list[Expr]:
         return [*self.items, *conjuncts(self.having), *conjuncts(self.qualify), *self.order]
 

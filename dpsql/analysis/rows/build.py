@@ -50,10 +50,8 @@ def build(query: Query, context: Context) -> Relation:
 def _select(query: Select, context: Context) -> Relation:
     work, grouped = context.work, query.keys is not None
     where = [*risen(query.source), *factored(query.where)]
-    rows = from_clause(
-        query.source, where, replace(context, shown=False, below=context.below or grouped)
-    )
-    rows = rows.unpadded(where)
+    inside = replace(context, shown=False, below=context.below or grouped)
+    rows = from_clause(query.source, where, inside).unpadded(where)
     common = [k for i, k in enumerate(query.keys or ()) if all(i in s for s in query.sets or ())]
     across = grouped and rows.owner is not None and not rows.determines_person(common)
     if across and query.free:
@@ -78,24 +76,20 @@ def _across_people(rows: Rows, query: Select, context: Context) -> Relation:
     rows = answered(rows, [*keys, *calls], query, context)
     if not context.shown:
         check_shared(rows, keys)
-    noisy = release(
-        rows, query, calls, work, all_groups=context.shown and not _compares_groups(query)
-    )
+    all_groups = context.shown and not _compares_groups(query)
+    noisy = release(rows, query, calls, work, all_groups=all_groups)
     rows, columns = rows_of(noisy, work.fresh("noisy"), work)
     names = dict(zip([*keys, *calls], columns, strict=False))
     names |= {call: grouping_value(call, query, columns[-1]) for call in every if is_grouping(call)}
     rest = _over(query, names)
+    own = columns[: len(keys)]
     if not rest.distinct:  # ties are settled by key
-        ties = (
-            exp.Ordered(this=column.copy(), nulls_first=False) for column in columns[: len(keys)]
-        )
+        ties = (exp.Ordered(this=key.copy(), nulls_first=False) for key in own)
         rest = replace(rest, order=(*rest.order, *ties))
     relation = _after_grouping(replace(rows, keyed=()), rest, query, context)
-    if windows(rest.after_grouping) or rest.limit is not None or rest.offset:
+    if windows(rest.after_grouping) or rest.is_cut:
         return relation
-    places = {
-        i: rest.items.index(key) for i, key in enumerate(columns[: len(keys)]) if key in rest.items
-    }
+    places = {i: rest.items.index(key) for i, key in enumerate(own) if key in rest.items}
     return replace(relation, uses=noisy.uses, keys=places)
 
 
@@ -111,24 +105,26 @@ def _compares_groups(query: Select) -> bool:
             return largest_first(order.expressions if order else ())
         return name == "sum" and not window.args.get("spec")
 
-    cut = query.limit is not None or query.offset > 0
-    return (cut and not largest_first(query.order)) or not all(
-        map(is_blind_to_them, windows(query.after_grouping))
-    )
+    if query.is_cut and not largest_first(query.order):
+        return True
+    return not all(map(is_blind_to_them, windows(query.after_grouping)))
 
 
 def _over(query: Select, names: Mapping[Expr, Expr]) -> Select:
     """What is left of a query once its groups or windows have columns."""
-    names = {
-        old: new
-        for old, new in names.items()
-        if query.sets or not is_constant(old) or old.find(exp.Window, exp.Anonymous)
-    }
+    if not query.sets:  # a constant key stays as it is, since a function may need it written out
+        names = {
+            old: new
+            for old, new in names.items()
+            if not is_constant(old) or old.find(exp.Anonymous)
+        }
     rest = replace(query, source=None, where=None, keys=None, sets=None).renamed(names)
-    for column in rest.columns_of(rest.after_grouping).intersection(
-        query.source.columns if query.source else ()
-    ):
-        raise refusal(f"`{column.name}` must be in GROUP BY or inside an aggregate", column)
+    used = rest.columns_of(rest.after_grouping)
+    for column in query.source.columns if query.source else ():
+        if column in used:
+            raise refusal(
+                f"`{column.name}` must be in GROUP BY or inside an aggregate", query.written
+            )
     return rest
 
 
@@ -145,21 +141,14 @@ def _after_grouping(rows: Rows, query: Select, whole: Select, context: Context) 
     rows = filtered(rows, conjuncts(query.qualify), query, context)
     if rows.owner and query.distinct and not rows.determines_person(query.items):
         if context.below:
-            hint = "Use COUNT(DISTINCT ...), or select the person's id too."
-            raise refusal(
-                "this DISTINCT would compare rows of different people", query.written, hint
-            )
-        keys = tuple(dict.fromkeys(query.items))
-        return _across_people(
-            rows, replace(query, keys=keys, qualify=None, distinct=False), context
-        )
-    if rows.owner and (query.limit is not None or query.offset) and not context.shown:
-        hint = (
-            "Use QUALIFY row_number() OVER (PARTITION BY the person's id ...) to limit each person."
-        )
-        raise refusal(
-            "LIMIT and OFFSET would let one person's rows push out another's", query.written, hint
-        )
+            reason = "this DISTINCT would compare rows of different people"
+            raise refusal(reason, query.written, "Use COUNT(DISTINCT ...), or select an id too.")
+        keyed = replace(query, keys=tuple(dict.fromkeys(query.items)), qualify=None, distinct=False)
+        return _across_people(rows, keyed, context)
+    if rows.owner and query.is_cut and not context.shown:  # if shown, it is refused in any case
+        reason = "LIMIT and OFFSET would let one person's rows push out another's"
+        hint = "To limit each person, use QUALIFY row_number() OVER (PARTITION BY their id ...)."
+        raise refusal(reason, query.written, hint)
     query = replace(query, order=()) if rows.owner else query
     rows = answered(rows, [*query.items, *query.order], query, context)
     return _project(rows, query, work, careful=bool(rows.owner or whole.free))
@@ -169,18 +158,15 @@ def _project(rows: Rows, query: Select, work: Workspace, *, careful: bool) -> Re
     trees, terms = [marked(item) for item in query.items], [marked(term) for term in query.order]
     work.learn([*trees, *(term.this for term in terms)])
     items, order = plain_items(trees, rows, work), ordering(terms, work)
-    cut = not rows.owner and (query.limit is not None or query.offset > 0)
+    cut = query.is_cut and not rows.owner
+    limit = query.limit if cut else None
     if careful and query.distinct:
         if cut and not all(term.this in trees for term in terms):
             raise refusal("with DISTINCT, ORDER BY must use selected columns", query.written)
         items = [replace(item, sql=spelled(item, t)) for item, t in zip(items, trees, strict=True)]
     if careful:
-        ties = (
-            tie
-            for item in items
-            if not is_constant(item.sql)
-            for tie in tie_breakers(item.sql, item.type)
-        )
+        varying = (item for item in items if not is_constant(item.sql))
+        ties = (tie for item in varying for tie in tie_breakers(item.sql, item.type))
         order = (*order, *ties) if cut else ()
     relation = relation_of(
         rows,
@@ -189,15 +175,13 @@ def _project(rows: Rows, query: Select, work: Workspace, *, careful: bool) -> Re
         work,
         distinct=exp.Distinct() if query.distinct else None,
         order=exp.Order(expressions=list(order)) if order else None,
-        limit=exp.Limit(expression=literal(query.limit))
-        if cut and query.limit is not None
-        else None,
+        limit=None if limit is None else exp.Limit(expression=literal(limit)),
         offset=exp.Offset(expression=literal(query.offset)) if cut and query.offset else None,
     )
     if query.distinct and rows.owner and all(item.id == Id(None) for item in items):
         relation = replace(relation, most=1)
-    if cut and query.limit is not None:
-        relation = replace(relation, most=max(1, min(query.limit, rows.most or query.limit)))
+    if limit is not None:
+        relation = replace(relation, most=max(1, min(limit, rows.most or limit)))
     return work.settled(relation)
 
 

@@ -21,6 +21,7 @@ from dpsql.analysis.syntax.calls import GROUPING, Call
 from dpsql.analysis.values.facts import Bounded, Facts, Origin, drawn
 from dpsql.analysis.values.listing import may_be_null
 from dpsql.analysis.values.ranges import value_range
+from dpsql.errors import RefusedError
 from dpsql.privacy.range import Range
 from dpsql.sql.keys import can_be_key, one_spelling, tie_breakers
 from dpsql.sql.trees import Expr, call, is_constant, template, try_cast
@@ -66,11 +67,9 @@ def group_exactly(
             continue
         guarded, finish = exact_call(parts, each, work, careful=careful)
         origin = origin_of(parts, rows.facts, rows.most, filled=all(sets or [keys]))
-        picked = rows.id_of(parts.arguments[0]) if parts.name in _PICKS else None
-        absent = bool(parts.condition) or not keys
-        picked = picked and Id(
-            picked.key, picked.padded or absent or parts.name in _LEAST | _GREATEST
-        )
+        picked = rows.id_of(parts.arguments[0]) if parts.name in _PICKS else None  # stays an id
+        if picked and (parts.condition or not keys or parts.name in _LEAST | _GREATEST):
+            picked = Id(picked.key, padded=True)
         items.append(Item(guarded.tree(), types[marked(each)], origin, picked, finish))
     one = not sets and all((found := item.id) and not found.key for item in items[: len(keys)])
     one = one and (bool(rows.owner) or not keys)
@@ -112,24 +111,17 @@ def exact_call(
         )
         by = exp.Ordered(this=rest[0], desc=name in _GREATEST, nulls_first=False)
         return Call("any_value", (present,), order=(by, *guarded.order, *ties)), None
-    if not all(map(is_constant, rest)) or (
-        (rest and name in ("min", "max")) or name in _LEAST | _GREATEST
-    ):
-        hint = "Compute it from sums, as in AVG(x * y) - AVG(x) * AVG(y)."
-        raise refusal(
-            f"this use of `{name}` is not supported within one person's rows", written, hint
-        )
+    gives_list = bool(rest) and name in _LEAST | _GREATEST | {"min", "max"}
+    if gives_list or not all(map(is_constant, rest)):
+        raise _not_for_one_person(name, written)
     guarded = replace(guarded, arguments=(value, *rest))
     if name in IN_ORDER:
         last = (exp.Ordered(this=value.copy(), nulls_first=False),) if parts.distinct else ties
         return replace(guarded, order=(*guarded.order, *last)), None
-    odd = kind(type_) in (
-        Kind.INTERVAL,
-        Kind.OTHER,
-    )  # equal values can differ, as 1 day and 24 hours
+    odd = kind(type_) in (Kind.INTERVAL, Kind.OTHER)  # equal values can differ: 1 day, 24 hours
     extreme, added = name in ("min", "max"), name in ("sum", "avg", "mean")
     if (parts.distinct and odd) or (parts.order and not extreme and not added):
-        raise refusal(f"this use of `{name}` is not supported within one person's rows", written)
+        raise _not_for_one_person(name, written)
     if (extreme and not odd) or type_ == NULL_TYPE or (added and _SUMS_FIT.fullmatch(type_)):
         return replace(guarded, order=()), None
     listed = Call("list", (value,), parts.distinct, ties if odd else (), guarded.condition)
@@ -139,6 +131,11 @@ def exact_call(
         return call("try", call("list_aggregate", in_order, exp.Literal.string(name), *rest))
 
     return listed, finish
+
+
+def _not_for_one_person(name: str, written: Expr) -> RefusedError:
+    hint = "Compute it from simpler aggregates, as AVG(x * y) - AVG(x) * AVG(y) is a covariance."
+    return refusal(f"this use of `{name}` is not supported within one person's rows", written, hint)
 
 
 def ordering(terms: Sequence[Expr], work: Workspace) -> tuple[Expr, ...]:

@@ -120,12 +120,8 @@ def numbered(rows: Rows) -> Rows:
 
 def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Expr]) -> int | None:
     """The most rows that a join has for one person, if all its private sides have a limit."""
-    if not counted:
-        return (
-            None
-            if any(side.most is None for side in others)
-            else math.prod(side.most or 1 for side in others)
-        )
+    if not counted:  # nobody's rows are counted yet, so no table is worth looking into
+        counted, others = others, []
     if any(side.most is None for side in counted):
         return None
     most = math.prod(side.most or 1 for side in counted)
