@@ -47,6 +47,16 @@ def noisy_data(table: NoisyTable, known: Known) -> Data:
     return Data(table.name, columns)
 
 
+def without_rows(table: NoisyTable) -> Data:
+    """A table with the columns that this one will have."""
+    values = (
+        DataColumn(name, output.field.type, [])
+        for output in table.outputs
+        for name in (output.field.name, *interval_ends(output.field.name))
+    )
+    return Data(table.name, [*keys(table, []), DataColumn(GROUPING_SET, "INTEGER", []), *values])
+
+
 def keys(table: NoisyTable, groups: Sequence[Group]) -> list[DataColumn]:
     found = [
         DataColumn(f.name, f.type, [key[i] for key in groups]) for i, f in enumerate(table.keys)

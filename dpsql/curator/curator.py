@@ -10,6 +10,7 @@ from numbers import Number
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Interval, Row, listing
 from dpsql.curator import rounds
+from dpsql.curator.columns import without_rows
 from dpsql.curator.margins import margins
 from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.sandbox import Sandbox
@@ -58,13 +59,10 @@ class Curator:
         planned = self.plan(query, parameters, offer)
         for name in planned.sources:
             self._engine.refresh(name)
-        for sql in (
-            planned.release,
-            *(q for each in planned.inputs.values() for q in each.values()),
-        ):
-            self._sandbox.prepare(sql)
+        self._sandbox.prepare(planned.release)
         if not planned.tables:
             return self._run(planned)
+        self._bind(planned)
         entry = self.ledger.charge(planned.cost, query, parameters)
         answer = self._run(planned)
         try:
@@ -74,10 +72,18 @@ class Curator:
             return replace(answer, notes=[*answer.notes, unkept])
         return answer
 
+    def _bind(self, planned: Plan) -> None:
+        """Refuse, while that is still free, the SQL that DuckDB could not run on any rows."""
+        noisy = [without_rows(table) for table in planned.tables]
+        for each in planned.inputs.values():
+            handed = [self._sandbox.heading(*pair, *noisy) for pair in each.handed.items()]
+            self._engine.bind(each.rows, *handed)
+        self._sandbox.heading("answer", planned.release, *noisy)
+
     def _run(self, planned: Plan) -> Answer:
         noisy, notes = list[Data](), list(planned.notes)
         for table in planned.tables:
-            queries = planned.inputs[table.name].items()
+            queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
             data, more = rounds.run(table, partial(self._measure, inputs))
             noisy.append(data)

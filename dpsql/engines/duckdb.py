@@ -13,11 +13,13 @@ from sqlglot import exp
 
 from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
 from dpsql.engines.sources import DATABASE, Source, open_source
-from dpsql.errors import OperationalError, PolicyError
+from dpsql.errors import OperationalError, PolicyError, RefusedError
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import literal, select, to_sql
 from dpsql.sql.types import fold
+
+_CANNOT_BIND = (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException)
 
 
 class DuckDBEngine:
@@ -61,6 +63,19 @@ class DuckDBEngine:
             f"The source of `{name}` has changed, and cannot be read as it was. Nothing was "
             "charged. Open the policy again."
         )
+
+    def bind(self, query: exp.Expr, *tables: Data) -> None:
+        """Check a query against the tables' columns, without reading a row."""
+        try:
+            with session(self._database, *tables) as cursor:
+                cursor.sql(to_sql(query))
+            return
+        except _CANNOT_BIND:
+            pass
+        except (duckdb.Error, UnicodeError):  # a damaged file is told of only after the charge
+            return
+        hint = "Write it with fewer levels of subqueries, or with a join in place of one."
+        raise RefusedError("DuckDB cannot run this query once it is made private", hint=hint)
 
     def measure(self, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         """Exact results, which only the curator may hold."""

@@ -8,6 +8,7 @@ messages can be shown.
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import duckdb
@@ -19,7 +20,7 @@ from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
 from dpsql.sql.data import SOURCES, Data, DataColumn
-from dpsql.sql.trees import Expr, cast, column, literal, select, to_sql, try_cast
+from dpsql.sql.trees import Expr, cast, column, select, to_sql, try_cast
 from dpsql.sql.views import source_table, sources_in
 
 
@@ -63,23 +64,26 @@ class Sandbox:
                 raise InternalError("A private table was about to be read without noise.")
             self._copy(name)
 
+    def heading(self, name: str, query: Expr, *tables: Data) -> Data:
+        """A table with the columns of a query on noisy and public tables, and no rows."""
+        self.prepare(query)
+        with self._refusing(*tables) as cursor:
+            found = cursor.sql(to_sql(query))
+            columns = zip(found.columns, map(str, found.types), strict=True)
+            return Data(name, [DataColumn(*column, []) for column in columns])
+
     def table(self, name: str, query: Expr, *tables: Data) -> Data:
-        """The result of a query on noisy and public tables, to be handed to the engine."""
-        names = [item.alias_or_name for item in query.expressions]
+        """That table with its rows, to be handed to the engine."""
         texts = query.copy()
         texts.set(
             "expressions", [try_cast(item.unalias(), "VARCHAR") for item in query.expressions]
         )
-        types, _ = self.release(
-            exp.Subquery(this=query.copy(), limit=exp.Limit(expression=literal(0))), *tables
+        columns, (_, rows) = (
+            self.heading(name, query, *tables).columns,
+            self.release(texts, *tables),
         )
-        _, rows = self.release(texts, *tables)
         return Data(
-            name,
-            [
-                DataColumn(names[i], type_, [row[i] for row in rows])
-                for i, type_ in enumerate(types)
-            ],
+            name, [replace(c, values=[row[i] for row in rows]) for i, c in enumerate(columns)]
         )
 
     def release(self, query: Expr, *tables: Data) -> tuple[list[str], list[tuple[Any, ...]]]:

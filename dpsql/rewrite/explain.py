@@ -23,7 +23,7 @@ def explain(plan: Plan) -> list[str]:
     lines = [f"Cost: {plan.cost}" if plan.cost.epsilon else "Cost: free, as no private row is read"]
     for table in plan.tables:
         lines += ["", f"Table {table.name}"] if len(plan.tables) > 1 else []
-        for name, query in plan.inputs[table.name].items():
+        for name, query in plan.inputs[table.name].handed.items():
             lines += [f"Hand the engine {name}, from noisy and public tables only:", *_sql(query)]
         lines += _table(table)
     return [*lines, "", "Release, on noisy and public tables only:", *_sql(plan.release)]

@@ -11,12 +11,19 @@ Value = tuple[str, str]  # the names of a noisy table and of one of its columns
 
 
 @dataclass(frozen=True)
+class Input:
+    """What the rounds of one noisy table read."""
+
+    rows: Expr  # the private rows, with all that is computed on each
+    handed: Mapping[str, Expr]  # tables for the engine, as queries on public and earlier noisy ones
+
+
+@dataclass(frozen=True)
 class Plan:
     cost: Cost
     sources: tuple[str, ...]  # the policy's tables that the engine reads
     tables: tuple[NoisyTable, ...]  # in the order in which they are made
-    # For each of those, what the engine is handed: queries on public and earlier noisy tables.
-    inputs: Mapping[str, Mapping[str, Expr]]
+    inputs: Mapping[str, Input]  # of each of those
     release: Expr  # gives the answer's columns, then two ends for each of `with_intervals`
     names: tuple[str, ...]
     with_intervals: tuple[int, ...]

@@ -1,6 +1,5 @@
 """Split a query's cost among its noisy tables, in exact fractions that add up to it."""
 
-from collections.abc import Iterator
 from fractions import Fraction
 
 from sqlglot import exp
@@ -9,9 +8,10 @@ from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.analyse import Analysis
 from dpsql.privacy.accounting import Cost, exact
 from dpsql.rewrite.intervals import add_intervals
-from dpsql.rewrite.plan import Plan
+from dpsql.rewrite.plan import Input, Plan
+from dpsql.rewrite.rows import input_rows
 from dpsql.rewrite.tables import noisy_table, selects_groups
-from dpsql.sql.trees import Expr, column, columns_in, select
+from dpsql.sql.trees import Expr, column, columns_in, named, select
 from dpsql.sql.views import Views, names_in, sources_in, with_views
 
 
@@ -34,7 +34,7 @@ def plan(analysis: Analysis, offer: Cost) -> Plan:
             dict.fromkeys(n for each in aggregations for n in sources_in(each.source.rows))
         ),
         tables=tables,
-        inputs={each.name: dict(_inputs(each, views)) for each in aggregations},
+        inputs={each.name: _input(each, views) for each in aggregations},
         release=release,
         names=analysis.names,
         with_intervals=tuple(shown),
@@ -43,16 +43,14 @@ def plan(analysis: Analysis, offer: Cost) -> Plan:
     )
 
 
-def _inputs(aggregation: Aggregation, views: Views) -> Iterator[tuple[str, Expr]]:
-    """A query for each view and noisy table that a measurement reads, with the columns it needs."""
-    rows = aggregation.source.rows
-    trees = [rows, *(key.value for key in aggregation.keys)]
+def _input(aggregation: Aggregation, views: Views) -> Input:
     operands = [part for each in aggregation.aggregates for part in each.operand.parts]
-    used = columns_in([*trees, *(tree for o in operands for tree in (o.value, o.distinct) if tree)])
+    values = [tree for each in operands for tree in (each.value, each.distinct) if tree]
+    rows = input_rows(aggregation, {f"value_{n}": value for n, value in enumerate(values)})
+    used, handed = columns_in([rows]), {}
     for name in names_in(rows):
-        aliases = {
-            table.alias for table in rows.find_all(exp.Table) if table.name == name and not table.db
-        }
+        aliases = {t.alias for t in rows.find_all(exp.Table) if t.name == name and not t.db}
         wanted = dict.fromkeys(c.name for c in used if c.text("table") in aliases)
-        items: list[Expr] = [column(each) for each in wanted] or [exp.alias_(exp.Null(), "nothing")]
-        yield name, with_views(select(items, name), views)
+        items: list[Expr] = [column(each) for each in wanted] or [named(exp.Null(), "nothing")]
+        handed[name] = with_views(select(items, name), views)
+    return Input(rows, handed)

@@ -62,7 +62,7 @@ SELECT SUM(r) FROM (SELECT quantile_cont(fee, 0.2 ORDER BY fee DESC) r FROM visi
 WITH RECURSIVE r AS (SELECT 1) FROM r
 SELECT COUNT(*) FROM rooms POSITIONAL JOIN members
 SELECT COUNT(*) FROM members m ASOF JOIN visits v ON m.id = v.id AND joined < arrived
-SELECT COUNT(*) FROM members m LEFT JOIN visits v ON m.id = v.id AND room IN (SELECT room FROM rooms)
+SELECT COUNT(*) FROM members m LEFT JOIN visits v ON m.id = v.id AND age + fee IN (SELECT places FROM rooms)
 SELECT AVG(r) FROM (SELECT corr(fee, minutes) r FROM visits GROUP BY id)
 -- could join rows of different people
 SELECT COUNT(*) FROM members, visits

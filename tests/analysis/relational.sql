@@ -14,6 +14,13 @@ SELECT AVG(n) FROM (SELECT id, COUNT(*) n FROM members FULL JOIN visits USING (i
 SELECT COUNT(*) FROM visits SEMI JOIN snacks USING (visit_id) ANTI JOIN (FROM rooms WHERE level = 0) USING (room)
 -- joins in a query that starts with FROM
 SELECT COUNT(*) FROM (FROM members JOIN visits USING (id), rooms WHERE level = 1)
+-- subqueries in the ON of outer joins
+SELECT COUNT(*), COUNT(v.id), COUNT(w.id) FROM members m
+LEFT JOIN visits v ON m.id = v.id AND fee > (SELECT AVG(places) FROM rooms) AND age > (SELECT AVG(age) FROM members)
+    AND EXISTS (FROM snacks s WHERE s.visit_id = v.visit_id)
+FULL JOIN visits w ON w.id = m.id AND w.room IN (SELECT room FROM rooms WHERE level = 0)
+-- a subquery in the ON of an anti join
+SELECT COUNT(*) FROM members m ANTI JOIN visits v ON m.id = v.id AND visit_id IN (SELECT visit_id FROM snacks WHERE pieces = 3)
 -- a join in parentheses
 SELECT COUNT(*), SUM(pieces) FROM members m LEFT JOIN (visits v JOIN snacks USING (visit_id)) ON m.id = v.id AND fee > 20
 -- a public table on the left of an outer join

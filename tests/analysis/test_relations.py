@@ -4,7 +4,8 @@ import pytest
 from support import one_table
 
 import dpsql
-from dpsql.sql.trees import to_sql
+from dpsql.rewrite import planner
+from dpsql.sql.trees import template, to_sql
 
 SHARE = "SELECT room, COUNT(*) / (SELECT COUNT(*) FROM visits) FROM visits GROUP BY 1"
 
@@ -164,3 +165,11 @@ def test_ids_as_text_and_as_numbers_are_not_mixed(make):
     for rows in ("t JOIN u USING (id)", "(FROM t UNION ALL FROM u)"):
         with pytest.raises(dpsql.RefusedError, match="ids of different types"):
             world.ask(f"SELECT COUNT(*) FROM {rows}")
+
+
+def test_sql_that_the_engine_cannot_bind_is_refused_before_the_charge(club, monkeypatch):
+    monkeypatch.setattr(planner, "input_rows", lambda *_: template("SELECT no_such_function(1)"))
+    before = club.con.budget()
+    with pytest.raises(dpsql.RefusedError, match="DuckDB cannot run"):
+        club.ask("SELECT COUNT(*) FROM members")
+    assert club.con.budget() == before

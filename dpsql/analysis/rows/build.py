@@ -51,7 +51,7 @@ def _select(query: Select, context: Context) -> Relation:
     work, grouped = context.work, query.keys is not None
     where = [*risen(query.source), *factored(query.where)]
     inside = replace(context, shown=False, below=context.below or grouped)
-    rows = from_clause(query.source, where, inside).unpadded(where)
+    rows = from_clause(query.source, where, query, inside).unpadded(where)
     common = [k for i, k in enumerate(query.keys or ()) if all(i in s for s in query.sets or ())]
     across = grouped and rows.owner is not None and not rows.determines_person(common)
     if across and query.free:

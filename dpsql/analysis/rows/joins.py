@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dpsql.analysis.query import Derived, Join, Source, Table, free_in, is_subquery, marked
+from dpsql.analysis.query import Derived, Join, Select, Source, Table, free_in, is_subquery, marked
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Id, Relation, Rows
 from dpsql.analysis.rows.ownership import (
@@ -23,12 +23,11 @@ from dpsql.analysis.rows.ownership import (
     within_reason,
 )
 from dpsql.analysis.rows.scan import Child, rows_of, scan
+from dpsql.analysis.rows.subqueries import PUBLIC_FILTERED, answered
 from dpsql.analysis.rows.workspace import Context
 from dpsql.analysis.values.equalities import Classes, equalities, factored
 from dpsql.analysis.values.facts import Facts, Listed, Origin, drawn
 from dpsql.sql.trees import Expr, call, columns_in, combine, literal, select
-
-PUBLIC_FILTERED = "Count the private rows for each public one instead, with JOIN and GROUP BY."
 
 
 def risen(source: Source | None) -> list[Expr]:
@@ -40,11 +39,13 @@ def risen(source: Source | None) -> list[Expr]:
     return [*risen(source.left), *risen(source.right), *factored(source.on)]
 
 
-def from_clause(source: Source | None, known: Sequence[Expr], context: Context) -> Rows:
+def from_clause(
+    source: Source | None, known: Sequence[Expr], query: Select, context: Context
+) -> Rows:
     """The caller is to apply the `known` conditions, among which are those that have risen."""
     if source is None:
         return Rows(None, context.work.no_facts, most=1)
-    parts = [_part(member, known, context) for member in _members(source)]
+    parts = [_part(member, known, query, context) for member in _members(source)]
     return inner_join(parts, Classes(equalities(known)), context.row, source.written)
 
 
@@ -55,30 +56,30 @@ def _members(source: Source) -> list[Source]:
     return [source]
 
 
-def _part(source: Source, known: Sequence[Expr], context: Context) -> Rows | Child:
+def _part(source: Source, known: Sequence[Expr], query: Select, context: Context) -> Rows | Child:
     match source:
         case Table():
             return scan(source, context.work)
-        case Derived(alias, query):
-            relation = query if isinstance(query, Relation) else context.build(query, context)
-            if relation.owner and not relation.owner.kind and query.free:
+        case Derived(alias, inner):
+            relation = inner if isinstance(inner, Relation) else context.build(inner, context)
+            if relation.owner and not relation.owner.kind and inner.free:
                 reason = (
                     f"`{relation.owner.table}` has no id, so it cannot be read once for each row"
                 )
                 raise refusal(reason, source.written, "Join it, with the condition in ON or WHERE.")
             return rows_of(relation, alias, context.work)[0]
         case Join(kind="full"):
-            return _full(source, replace(context, row=None))
-    return _one_sided(source, known, context)
+            return _full(source, query, replace(context, row=None))
+    return _one_sided(source, known, query, context)
 
 
-def _one_sided(join: Join, known: Sequence[Expr], context: Context) -> Rows:
+def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Context) -> Rows:
     """A left, semi or anti join, or an inner join whose right side names its left."""
-    left, inner = from_clause(join.left, known, context), join.kind == "inner"
+    left, inner = from_clause(join.left, known, query, context), join.kind == "inner"
     on = [] if inner else [*risen(join.right), *factored(join.on)]
     of_right = set() if inner else set(join.right.columns)
     holds = [*(c for c in known if of_right.isdisjoint(columns_in([c]))), *on]
-    right = from_clause(join.right, holds, inside := context.within(left))
+    right = from_clause(join.right, holds, query, inside := context.within(left))
     right = right.note_uses((inside.facts | right.facts).given(*map(marked, holds)))
     if right.owner and left.owner:
         raise across_people(left, right, join.written)
@@ -86,13 +87,19 @@ def _one_sided(join: Join, known: Sequence[Expr], context: Context) -> Rows:
         raise refusal("private rows would choose among public ones", join.written, PUBLIC_FILTERED)
     if right.unmatched and not inner:
         raise refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
-    conditions = (*right.conditions, *_guarded(on, context))
+    for_left, for_right = _subqueries(on, join.left, join.right, query)
+    left, right = (
+        answered(left, for_left, query, context),
+        answered(right, for_right, query, inside),
+    )
+    on = [marked(condition) for condition in on]
+    conditions = (*right.conditions, *context.work.conditions(on))
     matched = right.facts.given(*on)
     if join.kind in ("semi", "anti"):
         facts = left.facts | matched if join.kind == "semi" else left.facts
-        return replace(
-            left.joined(right.item(), kind=join.kind.upper(), on=_all(conditions)), facts=facts
-        )
+        exists = exp.Exists(this=replace(right, conditions=conditions).select([literal(1)]))
+        test = exists if join.kind == "semi" else exp.Not(this=exists)
+        return replace(left, conditions=(*left.conditions, test), facts=facts)
     left, right, equal = numbered(left), numbered(right), Classes(equalities(holds))
     most = most_rows([right], [left], equal) if right.owner else most_rows([left], [right], equal)
     if inner or right.owner:
@@ -111,11 +118,17 @@ def _one_sided(join: Join, known: Sequence[Expr], context: Context) -> Rows:
     )
 
 
-def _full(join: Join, context: Context) -> Rows:
+def _full(join: Join, query: Select, context: Context) -> Rows:
     on = factored(join.on)
-    sides = [(_settled(side, context), side) for side in (join.left, join.right)]
+    sides = [(_settled(side, query, context), side) for side in (join.left, join.right)]
     (left, first), (right, second) = sorted(sides, key=lambda side: not side[0].owner)
-    conditions, owner, ids = _guarded(on, context), left.owner, dict[Expr, Id]()
+    for_left, for_right = _subqueries(on, first, second, query)
+    left, right = (
+        answered(left, for_left, query, context),
+        answered(right, for_right, query, context),
+    )
+    on = [marked(condition) for condition in on]
+    conditions, owner, ids = context.work.conditions(on), left.owner, dict[Expr, Id]()
     if left.unmatched or right.unmatched:
         raise refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
     if left.owner and not right.owner:
@@ -137,11 +150,12 @@ def _full(join: Join, context: Context) -> Rows:
     return replace(rows, owner=owner, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
 
 
-def _settled(source: Source, context: Context) -> Rows:
+def _settled(source: Source, query: Select, context: Context) -> Rows:
     """Rows whose conditions are all inside their FROM clause."""
     own = risen(source)
-    rows = from_clause(source, own, context)
-    if conditions := (*rows.conditions, *_guarded(own, context)):
+    rows = from_clause(source, own, query, context)
+    rows, own = answered(rows, own, query, context), [marked(each) for each in own]
+    if conditions := (*rows.conditions, *context.work.conditions(own)):
         rows = rows.joined(select([literal(1)]).subquery(), on=_all(conditions))
     return replace(rows, conditions=(), facts=rows.facts.given(*own))
 
@@ -165,11 +179,20 @@ def _padded(rows: Rows, source: Source, facts: Facts) -> Rows:
     return replace(rows, facts=replace(facts, origins=origins, conditions=()), ids=ids)
 
 
-def _guarded(conditions: Sequence[Expr], context: Context) -> tuple[Expr, ...]:
-    if found := next((n for c in conditions for n in c.walk() if is_subquery(n)), None):
-        hint = "Filter that side in a subquery of its own, or move the condition to WHERE."
-        raise refusal("a subquery in the ON of an outer join is not supported", found, hint)
-    return context.work.conditions(conditions)
+def _subqueries(
+    on: Sequence[Expr], left: Source, right: Source, query: Select
+) -> tuple[list[Expr], list[Expr]]:
+    """Those of an ON that can be answered for the rows of its left side, and of its right."""
+    found: tuple[list[Expr], list[Expr]] = ([], [])
+    for node in (
+        n for condition in on for n in condition.walk(prune=is_subquery) if is_subquery(n)
+    ):
+        on_left, on_right = (query.columns_of([node]) & set(side.columns) for side in (left, right))
+        if on_left and on_right:
+            reason = "a subquery in the ON of an outer join is not supported if it uses both sides"
+            raise refusal(reason, node, "Use LEFT JOIN LATERAL, with the condition in its WHERE.")
+        found[bool(on_right)].append(node)
+    return found
 
 
 def _all(conditions: Sequence[Expr]) -> Expr:

@@ -12,7 +12,6 @@ from sqlglot import exp
 from dpsql.analysis.query import Derived, Select, Subquery, is_subquery, marked
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Relation, Rows
-from dpsql.analysis.rows.joins import PUBLIC_FILTERED
 from dpsql.analysis.rows.layers import unmatched_rows
 from dpsql.analysis.rows.scan import rows_of
 from dpsql.analysis.rows.workspace import Context
@@ -21,6 +20,7 @@ from dpsql.analysis.values.nulls import rejects
 from dpsql.errors import RefusedError
 from dpsql.sql.trees import Expr, aliased, call, combine, literal, named, select, template
 
+PUBLIC_FILTERED = "Count the private rows for each public one instead, with JOIN and GROUP BY."
 _ONLY_ROW = "CASE WHEN COUNT(*) = 1 THEN $value END"  # DuckDB would fail on two
 
 
