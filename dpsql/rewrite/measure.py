@@ -128,12 +128,14 @@ class Queries:
     def _needs_cells(self, n: int) -> bool:
         """Whether to add up each person's rows in each group before they are totalled.
 
-        That is slow when groups are many, and gains only where values can cancel.
+        That is slow when groups are many. It gains where values can cancel, and where a join may
+        have multiplied the rows, which would else all be held in memory.
         """
         tally = self.tallies[n]
         cancels = tally.shape is Shape.SUM and tally.values.low < 0 < tally.values.high
         few = self.groups is not None and self.groups <= _FEW_GROUPS
-        return tally.shape.of_people or (cancels and few and tally.rows is None)
+        joined = self.aggregation.source.rows.find(exp.Join) is not None
+        return tally.shape.of_people or ((cancels or joined) and few and tally.rows is None)
 
     def _term_columns(self, n: int) -> list[exp.Column]:
         return [exp.column(name) for name in terms.names(n, self.tallies[n].shape)]

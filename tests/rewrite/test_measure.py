@@ -61,6 +61,11 @@ CASES += [
     for key in ("", "k,")
     for table in ("learned", "declared")
 ]
+CASES += [
+    "SELECT a.g, COUNT(*), SUM(b.y) FROM learned a JOIN linked b USING (ref) GROUP BY 1",
+    "SELECT COUNT(*), AVG(x) FROM (FROM learned UNION ALL FROM declared)",
+    "SELECT g, COUNT(*), SUM(x) FROM (SELECT g, SUM(x) x FROM declared GROUP BY id, g) GROUP BY 1",
+]
 
 
 @pytest.fixture(scope="module")
