@@ -19,7 +19,12 @@ from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import literal, select, to_sql
 from dpsql.sql.types import fold
 
-_CANNOT_BIND = (duckdb.BinderException, duckdb.ParserException, duckdb.NotImplementedException)
+_CANNOT_BIND = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.ParserException,
+    duckdb.NotImplementedException,
+)
 
 
 class DuckDBEngine:

@@ -165,7 +165,7 @@ def test_no_choice_depends_on_the_number_of_an_anonymous_row(make, sql, epsilon)
     policy = one_table('unit = "id"\nmax_rows = 3')
     first, renumbered = make(rows.format(0), policy), make(rows.format(7), policy)
     curator = first.curator
-    (aggregation,) = analyse(sql, [], curator.schema, curator._sandbox).relation.aggregations
+    (aggregation,) = analyse(sql, [], curator.schema, curator._sandbox).aggregations
     source = replace(aggregation.source, anonymous=True)
     table = noisy_table(replace(aggregation, source=source), Fraction(epsilon), Fraction(1, 10**6))
     query = with_grids(table.rounds[0].sql, table.tallies)
