@@ -85,7 +85,7 @@ def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sq
 
     def spy(query, *tables):
         rows = next(cte.this for cte in query.ctes if cte.alias == "input")
-        numbered = any(column.name == "dpsql row" for column in rows.find_all(exp.Column))
+        numbered = any(column.name.startswith("number#") for column in rows.find_all(exp.Column))
         probe = select([exp.Star()], rows.subquery())
         results = [measure(probe, *tables), with_.measure(probe, *tables)]
         before, after = (Counter(repr(row[numbered:]) for row in found) for found in results)
@@ -105,12 +105,27 @@ def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sq
 
 
 @pytest.mark.parametrize(
-    "test", ["(SELECT z::TEXT) = '-0.0'", "EXISTS (FROM (VALUES (1)) WHERE 1 / z < 0)"]
+    "rest",
+    [
+        "WHERE (SELECT z::TEXT) = '-0.0'",
+        "WHERE EXISTS (FROM (VALUES (1)) WHERE 1 / z < 0)",
+        "JOIN ((SELECT 1) a LEFT JOIN (SELECT 1 AS x) b ON 1 / z < 0) ON true WHERE x = 1",
+    ],
 )
-def test_a_subquery_does_not_see_the_zero_of_another_person(make, test):
+def test_a_subquery_does_not_see_the_zero_of_another_person(make, rest):
     world = make("SELECT i AS id FROM range(500) t(i)", one_table('unit = "id"'))
     zeros = "SELECT CASE WHEN id = 0 THEN '-0.0' ELSE '0.0' END::DOUBLE AS z FROM t"
-    assert world.rows(f"SELECT COUNT(*) FROM ({zeros}) WHERE {test}")[0][0] <= 1
+    assert world.rows(f"SELECT COUNT(*) FROM ({zeros}) {rest}")[0][0] <= 1
+
+
+@pytest.mark.parametrize("rows", ["t", "(FROM t)"])
+def test_no_column_can_be_taken_for_the_number_of_a_row(make, rows):
+    names = [f'"number#{n}"' for n in range(1, 9)]
+    zeros = f"SELECT {', '.join(f'0 AS {name}' for name in names)} FROM range(100)"
+    world = make(zeros, one_table("one_row_per_person = true"))
+    assert world.rows(f"SELECT COUNT(*) FROM {rows}, (SELECT 1) WHERE {' + '.join(names)} = 0") == [
+        (100,)
+    ]
 
 
 @pytest.mark.parametrize("alias", ["home", '"home#3"'])

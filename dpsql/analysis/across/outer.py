@@ -2,7 +2,10 @@
 
 DuckDB runs such a subquery once for all enclosing rows whose values are equal, on the first of
 them that it meets. 0.0 and −0.0 are equal, as are 1 month and 30 days, yet can be told apart.
+A join in parentheses that names an outer column is run in the same way.
 """
+
+from collections.abc import Iterator
 
 from sqlglot import exp
 
@@ -15,10 +18,11 @@ from dpsql.sql.types import NULL_TYPE, Kind, kind
 
 def spell_outer_columns(query: exp.Select, types: Types) -> exp.Select:
     """The query, changed in place so that its subqueries take one spelling of each outer value."""
-    homes = {alias.name: _home(alias) for alias in query.find_all(exp.TableAlias)}
+    homes = {alias.name: list(_enclosing(alias)) for alias in query.find_all(exp.TableAlias)}
     for column in list(query.find_all(exp.Column)):
         type_ = types.get(column, NULL_TYPE)  # our own columns are only ever compared
-        if type_ == NULL_TYPE or _home(column) is homes.get(column.table):
+        here = next(_enclosing(column))
+        if type_ == NULL_TYPE or any(here is home for home in homes.get(column.table, ())):
             continue
         if kind(type_) in (Kind.INTERVAL, Kind.OTHER):
             reason = f"a subquery cannot take a value of type {type_} from a private row"
@@ -28,5 +32,10 @@ def spell_outer_columns(query: exp.Select, types: Types) -> exp.Select:
     return query
 
 
-def _home(node: Expr) -> Expr | None:
-    return node.find_ancestor(exp.Select)
+def _enclosing(node: Expr) -> Iterator[Expr]:
+    """The joins in parentheses around a node, from the inside out, and then its SELECT."""
+    while (parent := node.parent) is not None and not isinstance(node, exp.Select):
+        if isinstance(parent, exp.Subquery) and node.arg_key == "this" and node.args.get("joins"):
+            yield parent
+        node = parent
+    yield node

@@ -46,7 +46,9 @@ def from_clause(
     if source is None:
         return Rows(None, context.work.no_facts, most=1)
     parts = [_part(member, known, query, context) for member in _members(source)]
-    return inner_join(parts, Classes(equalities(known)), context.row, source.written)
+    return inner_join(
+        parts, Classes(equalities(known)), context.row, source.written, context.work.fresh
+    )
 
 
 def _members(source: Source) -> list[Source]:
@@ -100,7 +102,8 @@ def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Contex
         exists = exp.Exists(this=replace(right, conditions=conditions).select([literal(1)]))
         test = exists if join.kind == "semi" else exp.Not(this=exists)
         return replace(left, conditions=(*left.conditions, test), facts=facts)
-    left, right, equal = numbered(left), numbered(right), Classes(equalities(holds))
+    left, right = (numbered(side, context.work.fresh) for side in (left, right))
+    equal = Classes(equalities(holds))
     most = most_rows([right], [left], equal) if right.owner else most_rows([left], [right], equal)
     if inner or right.owner:
         rows = beside(left.joined(right.item(), kind="CROSS"), right)
@@ -132,7 +135,8 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     if left.unmatched or right.unmatched:
         raise refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
     if left.owner and not right.owner:
-        rows = numbered(left).joined(right.item(), side="LEFT", on=_all(conditions))
+        left = numbered(left, context.work.fresh)
+        rows = left.joined(right.item(), side="LEFT", on=_all(conditions))
         rows = beside(rows, _padded(right, second, right.facts))
         return replace(rows, most=None, unmatched=frozenset(first.columns))
     if left.owner:

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Owner, Rows
 from dpsql.analysis.rows.scan import Child
@@ -20,11 +21,13 @@ from dpsql.analysis.values.public import most_matches
 from dpsql.errors import RefusedError
 from dpsql.sql.trees import Expr, aliased, call, column, named, select
 
-_ROW_NUMBER = "dpsql row"
-
 
 def inner_join(
-    parts: Sequence[Rows | Child], equal: Classes[Expr], row: Rows | None, written: Expr
+    parts: Sequence[Rows | Child],
+    equal: Classes[Expr],
+    row: Rows | None,
+    written: Expr,
+    fresh: Aliases,
 ) -> Rows:
     """If the private parts are of the person of the enclosing `row`, the result has no owner."""
     sides = [part.owned if isinstance(part, Child) else part for part in parts]
@@ -50,7 +53,7 @@ def inner_join(
         leader, owner = row, None
     else:
         first = private.pop(0)
-        leader = sides[first] = numbered(sides[first]) if len(sides) > 1 else sides[first]
+        leader = sides[first] = numbered(sides[first], fresh) if len(sides) > 1 else sides[first]
         owner = leader.owner
     anchors, ties = dict(leader.anchors), list[Expr]()
     for i in private:
@@ -107,15 +110,14 @@ def across_people(first: Rows, second: Rows, written: Expr) -> RefusedError:
     return refusal(f"this could join rows of different people in {names}", written, hint)
 
 
-def numbered(rows: Rows) -> Rows:
+def numbered(rows: Rows, fresh: Aliases) -> Rows:
     """A join can repeat a row, so one that is a person by itself needs a number to be known by."""
     if not rows.owner or rows.owner.person or not rows.head:
         return rows
-    number = named(exp.Window(this=call("row_number")), _ROW_NUMBER, quoted=True)
+    name = fresh("number")  # which no column can have: the number depends on other people's rows
+    number = named(exp.Window(this=call("row_number")), name, quoted=True)
     head = aliased(select([number, exp.Star()], rows.head), rows.head.alias)
-    return replace(
-        rows, head=head, owner=replace(rows.owner, person=column(_ROW_NUMBER, head.alias))
-    )
+    return replace(rows, head=head, owner=replace(rows.owner, person=column(name, head.alias)))
 
 
 def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Expr]) -> int | None:
