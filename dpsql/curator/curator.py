@@ -59,8 +59,8 @@ class Curator:
         planned = self.plan(query, parameters, offer)
         for name in planned.sources:
             self._engine.refresh(name)
-        self._sandbox.prepare(planned.release)
         if not planned.tables:
+            self._sandbox.prepare(planned.release)
             return self._run(planned)
         self._bind(planned)
         entry = self.ledger.charge(planned.cost, query, parameters)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpsql.analysis.aggregation import Aggregate, Aggregation, Operand, Private
-from dpsql.analysis.values.domains import MAX_GROUPS, Group
+from dpsql.analysis.values.domains import MAX_GROUPS, Group, listed_keys
 from dpsql.errors import InternalError
 from dpsql.privacy import bounds
 from dpsql.privacy.estimators import shape_for
@@ -90,7 +90,7 @@ def noisy_table(aggregation: Aggregation, epsilon: Fraction, delta: Fraction) ->
 
 def selects_groups(aggregation: Aggregation) -> bool:
     """Whether its groups cannot all be listed. A query for keys alone asks which have rows."""
-    listed = sum(len(domain.positions) for domain in aggregation.domains)
+    listed = listed_keys(aggregation.domains)
     if listed < len(aggregation.keys) or (listed and not aggregation.aggregates):
         return True
     return math.prod(len(domain.keys) for domain in aggregation.domains) > MAX_GROUPS

@@ -54,6 +54,19 @@ RISKY = [
     "SELECT SUM((SELECT age FROM people p WHERE p.person_id = o.person_id)) FROM orders o",
     "SELECT SUM((SELECT minutes FROM visits WHERE person_id = p.person_id LIMIT 1)) FROM people p",
     "SELECT SUM((SELECT votes FROM awards a WHERE a.book_id = l.book_id)) FROM lines l",
+    """SELECT COUNT(*), SUM(amount) FROM people p LEFT JOIN orders o ON o.person_id = p.person_id
+        AND amount > (SELECT AVG(credit) FROM people)
+        AND order_id IN (SELECT order_id FROM lines)""",
+    """SELECT COUNT(*) FROM people p ANTI JOIN orders o ON o.person_id = p.person_id
+        AND EXISTS (FROM lines l WHERE l.order_id = o.order_id AND copies * copies > 20)""",
+    "SELECT SUM(age) FROM people WHERE (person_id, town) IN (SELECT person_id, shelf FROM visits)",
+    "SELECT COUNT(DISTINCT (shelf::INT, 1 / minutes)) FROM visits",
+    """SELECT SUM(copies) FROM lines
+        WHERE line_id IN (SELECT min(line_id) FROM lines GROUP BY order_id)""",
+    """SELECT SUM(x) FROM (
+        SELECT arg_max(minutes, channel) OVER w + lag(minutes IGNORE NULLS) OVER w x
+        FROM visits WINDOW w AS (PARTITION BY person_id ORDER BY seen))""",
+    "SELECT COUNT(seen), SUM(age) FROM (FROM visits UNION ALL BY NAME FROM people)",
     "SELECT medal, AVG(wait) FROM ballots JOIN awards USING (book_id) GROUP BY 1",
 ]
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from dpsql.analysis.relations import Uses
 from dpsql.analysis.rows.workspace import Workspace
-from dpsql.analysis.values.domains import Domain, key_domains
+from dpsql.analysis.values.domains import Domain, key_domains, listed_keys
 from dpsql.analysis.values.equalities import equalities
 from dpsql.analysis.values.facts import Facts, Listed, computed
 from dpsql.sql.trees import Expr, to_sql, unqualified
@@ -19,12 +19,11 @@ def domains_of(keys: Sequence[Expr], facts: Facts, uses: Uses, work: Workspace) 
     if uses.count == 1 and uses.joins:
         columns, outside = uses.joins[0]
         same = {column: computed(keys[place], facts) for place, column in columns.items()}
-        if _listed(narrowed := key_domains(keys, (outside | facts).with_origins(same))) == len(
-            keys
-        ):
+        narrowed = key_domains(keys, (outside | facts).with_origins(same))
+        if listed_keys(narrowed) == len(keys):
             return narrowed
     own = key_domains(keys, facts)
-    if _listed(own) == len(keys) or uses.count == 1:
+    if listed_keys(own) == len(keys) or uses.count == 1:
         return own
 
     # Its other uses see all its groups, so the filters of one must not narrow them.
@@ -39,7 +38,7 @@ def domains_of(keys: Sequence[Expr], facts: Facts, uses: Uses, work: Workspace) 
                     borrowed.setdefault(keys[place], other)
                     facts = facts.with_origins({other: origin})
     found = key_domains(keys, facts.given(*(_equal(*pair) for pair in borrowed.items())))
-    if _listed(found) < len(keys):
+    if listed_keys(found) < len(keys):
         return own
     for key, other in borrowed.items():
         (table,) = sources_in(cast(Listed, facts.origin(other)).source)
@@ -48,10 +47,6 @@ def domains_of(keys: Sequence[Expr], facts: Facts, uses: Uses, work: Workspace) 
             "Rows with any other value belong to no group."
         )
     return found
-
-
-def _listed(domains: list[Domain]) -> int:
-    return sum(len(domain.positions) for domain in domains)
 
 
 def _equal(first: Expr, second: Expr) -> Expr:

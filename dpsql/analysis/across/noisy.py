@@ -13,6 +13,7 @@ from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows, Uses
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.syntax.calls import Call
+from dpsql.analysis.values.domains import listed_keys
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, cast, literal, named, select, template, to_sql
 
@@ -54,7 +55,7 @@ class Draft:
     def describe(self) -> Aggregation:
         rows, work, aggregates = self.rows, self.work, list(self.aggregates)
         domains = domains_of([key.written for key in self.keys], rows.facts, self.uses, work)
-        if self.trimmed and sum(len(domain.positions) for domain in domains) == len(self.keys):
+        if self.trimmed and listed_keys(domains) == len(self.keys):
             size = measured(Call("count", ()).tree(), Field("size", "BIGINT"), rows.facts, {})
             alike = (
                 a for a in aggregates if replace(a, label=size.label, field=size.field) == size

@@ -27,6 +27,7 @@ from dpsql.analysis.rows.subqueries import PUBLIC_FILTERED, answered
 from dpsql.analysis.rows.workspace import Context
 from dpsql.analysis.values.equalities import Classes, equalities, factored
 from dpsql.analysis.values.facts import Facts, Listed, Origin, drawn
+from dpsql.errors import RefusedError
 from dpsql.sql.trees import Expr, call, columns_in, combine, literal, select
 
 
@@ -52,9 +53,9 @@ def from_clause(
 
 
 def _members(source: Source) -> list[Source]:
-    plain = isinstance(source, Join) and source.kind == "inner"
-    if isinstance(source, Join) and plain and free_in(source.right).isdisjoint(source.left.columns):
-        return _members(source.left) + _members(source.right)
+    match source:
+        case Join("inner", left, right) if free_in(right).isdisjoint(left.columns):
+            return _members(left) + _members(right)
     return [source]
 
 
@@ -88,12 +89,10 @@ def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Contex
     if right.owner and join.kind in ("semi", "anti"):
         raise refusal("private rows would choose among public ones", join.written, PUBLIC_FILTERED)
     if right.unmatched and not inner:
-        raise refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
+        raise _nested(join)
     for_left, for_right = _subqueries(on, join.left, join.right, query)
-    left, right = (
-        answered(left, for_left, query, context),
-        answered(right, for_right, query, inside),
-    )
+    left = answered(left, for_left, query, context)
+    right = answered(right, for_right, query, inside)
     on = [marked(condition) for condition in on]
     conditions = (*right.conditions, *context.work.conditions(on))
     matched = right.facts.given(*on)
@@ -126,14 +125,12 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     sides = [(_settled(side, query, context), side) for side in (join.left, join.right)]
     (left, first), (right, second) = sorted(sides, key=lambda side: not side[0].owner)
     for_left, for_right = _subqueries(on, first, second, query)
-    left, right = (
-        answered(left, for_left, query, context),
-        answered(right, for_right, query, context),
-    )
+    left = answered(left, for_left, query, context)
+    right = answered(right, for_right, query, context)
     on = [marked(condition) for condition in on]
     conditions, owner, ids = context.work.conditions(on), left.owner, dict[Expr, Id]()
     if left.unmatched or right.unmatched:
-        raise refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
+        raise _nested(join)
     if left.owner and not right.owner:
         left = numbered(left, context.work.fresh)
         rows = left.joined(right.item(), side="LEFT", on=_all(conditions))
@@ -197,6 +194,10 @@ def _subqueries(
             raise refusal(reason, node, "Use LEFT JOIN LATERAL, with the condition in its WHERE.")
         found[bool(on_right)].append(node)
     return found
+
+
+def _nested(join: Join) -> RefusedError:
+    return refusal("this nesting of outer joins is not supported", join.written, PUBLIC_FILTERED)
 
 
 def _all(conditions: Sequence[Expr]) -> Expr:

@@ -75,9 +75,11 @@ def answered(rows: Rows, trees: Iterable[Expr], query: Select, context: Context)
 
 def _scalar(marker: Expr, subquery: Subquery, rows: Rows, context: Context) -> tuple[Expr, Facts]:
     work, written = context.work, subquery.query.written
-    relation = context.build(subquery.query, replace(context.within(rows), below=True))
+    inside = replace(context.within(rows), below=True)
+    relation = context.build(subquery.query, inside)
     if relation.owner:
-        raise _of_others(rows, context, written, "Aggregate it, as in (SELECT AVG(...) FROM ...).")
+        hint = "Aggregate it, as in (SELECT AVG(...) FROM ...)."
+        raise _of_others(inside, written, hint, public_hint=hint)
     if relation.most != 1 and work.reads_private(relation.query):
         hint = "Use an aggregate such as MAX, or ORDER BY ... LIMIT 1."
         raise refusal("this subquery could give several rows for one person", written, hint)
@@ -107,7 +109,7 @@ def _test(
     if relation.owner and operator is exp.EQ:
         return _own_rows_hold(operands, relation, inside, written, whole=whole), work.no_facts
     if relation.owner:
-        raise _of_others(rows, context, written, "Equate the person's id in its WHERE.")
+        raise _of_others(inside, written, "Equate the person's id in its WHERE.")
     if not operands or not operator:
         return exp.Exists(this=work.as_query(relation).copy()), work.no_facts
     inner, columns = rows_of(relation, work.fresh("rows"), work)
@@ -139,7 +141,7 @@ def _own_rows_hold(
     found = inside.build(matches, inside)
     padded = not whole and any(each and each.padded for each in relation.ids)
     if found.owner or padded:
-        raise _of_others(None, inside, written, "Compare ids of the person, as they are stored.")
+        raise _of_others(inside, written, "Compare ids of the person, as they are stored.")
     exists = exp.Exists(this=found.query)
     return (
         exists
@@ -150,10 +152,10 @@ def _own_rows_hold(
     )
 
 
-def _of_others(rows: Rows | None, context: Context, written: Expr, hint: str) -> RefusedError:
-    if context.row or (rows and rows.owner):
-        return refusal(
-            "this subquery would let other people's rows change a person's", written, hint
-        )
-    hint = hint if hint.startswith("Aggregate") else PUBLIC_FILTERED
-    return refusal("this subquery would show what single people's rows hold", written, hint)
+def _of_others(
+    inside: Context, written: Expr, hint: str, public_hint: str = PUBLIC_FILTERED
+) -> RefusedError:
+    if inside.row:
+        reason = "this subquery would let other people's rows change a person's"
+        return refusal(reason, written, hint)
+    return refusal("this subquery would show what single people's rows hold", written, public_hint)

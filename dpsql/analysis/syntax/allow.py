@@ -224,9 +224,8 @@ def _is_in_place(node: Expr) -> bool:
             return False
     while isinstance(parent, exp.Order | exp.IgnoreNulls):
         parent = parent.parent or node
-    return _is_over_rows(parent) and len(node.expressions) <= (
-        1 if isinstance(node, exp.Distinct) else MAX_WORK
-    )
+    several = isinstance(node, exp.Distinct) and len(node.expressions) > 1
+    return _is_over_rows(parent) and not several
 
 
 def _is_known_word(word: exp.Var) -> bool:

@@ -66,6 +66,10 @@ class _Atom:
     nullable: bool
 
 
+def listed_keys(domains: Iterable[Domain]) -> int:
+    return sum(len(domain.positions) for domain in domains)
+
+
 def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
     """Domains for as many keys as have one. Keys that share an atom share a domain."""
     atoms = _Atoms(facts)
