@@ -93,6 +93,11 @@ class World:
     def rows(self, sql, parameters=None, **cost):
         return self.ask(sql, parameters, **cost).fetchall()
 
+    def measure(self, query, *tables):
+        """The exact result of a round's SQL, with nothing kept from another."""
+        with self.curator._engine.reading() as measure:
+            return measure(query, *tables)
+
     def plan(self, sql, epsilon=1.0, delta=1e-6):
         return self.curator.plan(sql, [], Cost(epsilon, delta))
 

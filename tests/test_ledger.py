@@ -86,7 +86,7 @@ def test_the_charge_comes_before_the_first_read_and_is_never_refunded(make, monk
         seen.append(Ledger(world.policy.with_name("dpsql.ledger"), Cost(1.0)).budget().spent)
         raise failure
 
-    monkeypatch.setattr(world.curator._engine, "measure", measure)
+    monkeypatch.setattr(world.curator._engine, "_measure", measure)
     with pytest.raises(failure):
         world.ask(COUNT, epsilon=0.25)
     assert seen == [Cost(0.25)] == [world.con.budget().spent]

@@ -12,7 +12,7 @@ from dpsql.curator import rounds
 from dpsql.curator.columns import without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb import DuckDBEngine, Measure
 from dpsql.engines.sandbox import Sandbox
 from dpsql.errors import OperationalError, RefusedError, point_into
 from dpsql.ledger import Ledger
@@ -90,7 +90,8 @@ class Curator:
         for table in planned.tables:
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
-            data, known, more = rounds.run(table, partial(self._measure, inputs), pay_delta)
+            with self._engine.reading() as measure:
+                data, known, more = rounds.run(table, partial(_with, inputs, measure), pay_delta)
             noisy.append(data)
             outputs += (Released(table, known, data, output) for output in table.outputs)
             notes += more
@@ -104,8 +105,9 @@ class Curator:
             list(dict.fromkeys([*notes, *margins.notes()])),
         )
 
-    def _measure(self, inputs: list[Data], query: Expr, *tables: Data) -> list[Row]:
-        return self._engine.measure(query, *inputs, *tables)
+
+def _with(inputs: list[Data], measure: Measure, query: Expr, *tables: Data) -> list[Row]:
+    return measure(query, *inputs, *tables)
 
 
 class _Bill:

@@ -104,4 +104,4 @@ def _with_range(tally: Tally, learned: Range, lesson: Lesson) -> Tally:
     whole = lesson.search == bounds.INTEGERS
     found = Range(math.trunc(low), math.trunc(high)) if whole else Range(low, high)
     found = found.within(lesson.within)
-    return replace(tally, others=found) if lesson.axis else replace(tally, values=found)
+    return replace(tally, others=found) if lesson.axis else replace(tally, values=found, room=room)

@@ -4,20 +4,25 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import duckdb
 from sqlglot import exp
 
-from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
+from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.kept import Kept
+from dpsql.engines.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.sources import DATABASE, Source, open_source
 from dpsql.errors import OperationalError, PolicyError, RefusedError
-from dpsql.policy.model import Policy, Table
+from dpsql.policy.model import ForeignKey, Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import literal, select, to_sql
 from dpsql.sql.types import fold
+
+Measure = Callable[..., list[tuple[Any, ...]]]  # of a query, and the tables that come with it
 
 _CANNOT_BIND = (
     duckdb.BinderException,
@@ -36,13 +41,18 @@ class DuckDBEngine:
     def __init__(self, policy: Policy) -> None:
         spill = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
         self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
-        self._database = connect(temp_directory=spill)
+        limit = {"memory_limit": f"{policy.memory_limit}B"} if policy.memory_limit else {}
+        self._database = connect(temp_directory=spill, **limit)
         # Parquet statistics leave NaN out. Trusting them would let one person's value decide
         # whether a filter sees the NaNs of the others in the same row group.
         self._database.execute("SET GLOBAL parquet_can_have_nan = true")
         self._database.execute(f"CREATE SCHEMA {SOURCES}")
         self._policy = policy
         self._opened: dict[str, tuple[Source, object]] = {}  # with the version of its files
+        links = (t.whose for t in policy.tables.values() if isinstance(t.whose, ForeignKey))
+        self._keys: dict[tuple[str, str], tuple[object, bool] | None] = {
+            (fold(link.table), fold(link.key)): None for link in links
+        }
         self._reopening = threading.Lock()
         try:
             with session(self._database) as cursor:
@@ -82,17 +92,14 @@ class DuckDBEngine:
         hint = "Write it with fewer levels of subqueries, or with a join in place of one."
         raise RefusedError("DuckDB cannot run this query once it is made private", hint=hint)
 
-    def measure(self, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
-        """Exact results, which only the curator may hold."""
-        try:
-            with session(self._database, *tables) as cursor:
-                return fetch(cursor, query)
-        except (duckdb.Error, UnicodeError):
-            pass
-        raise OperationalError(
-            "The engine failed while it read the data: a file may be damaged, or memory or disk "
-            "short. Its message is withheld, as it could quote a row. The query stays charged."
-        )
+    @contextmanager
+    def reading(self) -> Iterator[Measure]:
+        """A function that gives exact results, which only the curator may hold.
+
+        The steps that its queries share are computed once, and dropped when the block ends.
+        """
+        with session(self._database) as cursor:
+            yield partial(self._measure, Kept(cursor))
 
     @contextmanager
     def stream(self, query: exp.Expr) -> Iterator[object]:
@@ -103,6 +110,27 @@ class DuckDBEngine:
     def close(self) -> None:
         self._database.close()
         self._remove_spill()
+
+    def _measure(self, kept: Kept, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        try:
+            drop_needless_distinct(query := query.copy(), partial(self._is_unique, kept))
+            return kept.rows(query, tables)
+        except (duckdb.Error, UnicodeError):
+            pass
+        raise OperationalError(
+            "The engine failed while it read the data: a file may be damaged, or memory or disk "
+            "short. Its message is withheld, as it could quote a row. The query stays charged."
+        )
+
+    def _is_unique(self, kept: Kept, table: str, name: str) -> bool:
+        """Asked once for each version of a table's files, of keys that others refer to."""
+        key, version = (fold(table), fold(name)), self._opened[table][1]
+        if key not in self._keys or not version:  # a database's view can change unseen
+            return False
+        if (found := self._keys[key]) is None or found[0] != version:
+            ((unique,),) = kept.rows(uniqueness(table, name), ())
+            found = self._keys[key] = (version, unique)
+        return found[1]
 
     def _open(self, cursor: Connection, table: Table, before: dict[str, str]) -> dict[str, str]:
         try:

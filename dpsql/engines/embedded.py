@@ -36,7 +36,7 @@ def session(database: Connection, *tables: Data) -> Iterator[Connection]:
         try:
             cursor.execute("SET enable_progress_bar = false")
             for table in tables:
-                _load(cursor, table)
+                load(cursor, table)
             yield cursor
         except (KeyboardInterrupt, RuntimeError) as error:
             cursor.interrupt()  # or closing it would wait for the query
@@ -64,7 +64,8 @@ def first_line(error: Exception) -> str:
     return str(error).split("\n")[0].split(" Error: ", 1)[-1].rstrip(".!")
 
 
-def _load(cursor: Connection, table: Data) -> None:
+def load(cursor: Connection, table: Data) -> None:
+    """Make it a temporary table, in place of any of its name."""
     # One JSON text a column is many times quicker to bind than a Python list.
     cells = template("""UNNEST(from_json(?, '["VARCHAR"]'))""")
     items = [
@@ -74,6 +75,7 @@ def _load(cursor: Connection, table: Data) -> None:
     create = exp.Create(
         this=exp.table_(table.name),
         kind="TABLE",
+        replace=True,
         properties=exp.Properties(expressions=[exp.TemporaryProperty()]),
         expression=select(items or [named(literal(None), "nothing")]),
     )

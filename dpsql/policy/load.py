@@ -3,6 +3,7 @@
 import codecs
 import datetime as dt
 import os
+import re
 import sys
 import tomllib
 from collections.abc import Mapping
@@ -30,6 +31,7 @@ from dpsql.sql.types import fold
 MAX_BYTES = 10_000_000
 MAX_ROWS = 1_000_000_000
 MAX_BOUND = 1e100
+MIN_MEMORY, MAX_MEMORY = 256 * 10**6, 10**15
 
 _Named = TypeVar("_Named", Table, Declared)
 
@@ -53,8 +55,9 @@ def load(path: str | os.PathLike[str]) -> Policy:
         raise listed.place.error("no table is described", "Add [tables.NAME] with its source.")
     for table in tables.values():
         _check_path_to_person(table, tables)
-    database = _database(root.section("engine").only(("url",)), folder)
-    return Policy(place, folder, total, accounting, default, ledger, database, tables)
+    engine = root.section("engine").only(("url", "memory_limit"))
+    database, memory = _database(engine, folder), engine.checked("memory_limit", _bytes, None)
+    return Policy(place, folder, total, accounting, default, ledger, database, memory, tables)
 
 
 def _read_toml(place: Place) -> dict[str, Any]:
@@ -103,6 +106,17 @@ def _database(engine: Section, folder: Path) -> Path | None:
         fix = 'Write url = "duckdb:FILE", or leave [engine] out to read files.'
         raise engine.place.at("url").error("this version runs on DuckDB only", fix)
     return folder / os.path.expanduser(file) if file else None
+
+
+def _bytes(value: object) -> int | None:
+    size = r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([MGT])(i?)B\s*"
+    if not (found := isinstance(value, str) and re.fullmatch(size, value, re.IGNORECASE | re.ASCII)):
+        raise ValueError(f'cannot be {value!r}. Write a size such as "2GB" or "512MiB"')
+    number, prefix, binary = found.groups()
+    unit: int = (1024 if binary else 1000) ** "_KMGT".index(prefix.upper())
+    if not MIN_MEMORY <= (total := int(float(number) * unit)) <= MAX_MEMORY:
+        raise ValueError(f'cannot be {value!r}. Write a size from "256MB" to "1000TB"')
+    return total
 
 
 def _table(name: str, section: Section) -> Table:

@@ -79,4 +79,5 @@ class Policy:
     query: Cost
     ledger: Path
     database: Path | None  # a DuckDB file that holds tables
+    memory_limit: int | None  # bytes, past which the engine works on disk
     tables: Mapping[str, Table]  # by folded name

@@ -71,6 +71,7 @@ class Tally:
     threshold: int = 0  # it is the votes that selected the groups, so none is seen under this
     rho: Fraction = Fraction(0)  # unless 0, the noise is Gaussian and costs this in place of ε
     spread: float = 1.0  # the L1 limit over the L2 limit
+    room: int = 1  # how many times wider `values` is than the range that was learned
 
     @property
     def terms(self) -> int:
@@ -141,8 +142,9 @@ def _grid(tally: Tally, values: Range) -> Grid:
     offset = values.low if tally.shape.terms > 1 else 0.0
     span = Range(values.low - offset, values.high - offset)
     rows = tally.rows or 1
-    # Finer if a person's whole limit is part of a row; coarser if it would pass 2⁴⁰ steps.
-    wanted = STEPS / (rows if rows < 1 else max(1, rows / 2**10))
+    # One grid serves any limit of 2²⁶ to 2⁴⁰ steps, so the rounds before and after can share rows.
+    usual = STEPS * tally.room
+    wanted = STEPS / rows if usual * rows < 2**26 else min(usual, 2**40 / rows)
     factor = 2.0 ** math.floor(math.log2(wanted / max(span.magnitude or 2**-30, 1e-100)))
     if tally.shape.terms == 1 and not tally.scaled and (tally.whole or tally.shape.counts):
         factor = min(factor, 1)

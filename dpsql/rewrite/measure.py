@@ -5,20 +5,17 @@ Across rows only integers are added, in 128 bits, so no sum overflows or depends
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy.bounds import is_trusted
-from dpsql.privacy.tally import Shape, Tally, grids
+from dpsql.privacy.tally import Tally, grids
 from dpsql.rewrite import rows, terms
-from dpsql.rewrite.rows import GROUP, PERSON, grouped, input_rows, slot, with_steps
-from dpsql.sql.trees import Expr, call, combine, fill, literal, named, select, template
+from dpsql.rewrite.people import People
+from dpsql.rewrite.rows import GROUP, PERSON, all_named, grouped, input_rows, slot, with_steps
+from dpsql.sql.trees import Expr, call, combine, fill, named, select, template
 
-_FEW_GROUPS = 12
-# A cell is cut off far above any limit, so that a person's sum of squares fits in 128 bits.
-_CELL = f"CAST(least(greatest($term, -{2**50}), {2**50}) AS HUGEINT)"
 # The root and the product are off by under 2⁻⁵⁰, so this is no less than spread × length.
 _LONG = "greatest($total, CAST(ceil(($length * $spread) * 1.000000000001) AS HUGEINT))"
 
@@ -59,106 +56,73 @@ def with_open_grids(sql: Expr, tallies: Mapping[int, Tally]) -> Expr:
     return with_grids(sql, {n: replace(tally, rows=None) for n, tally in tallies.items()})
 
 
-@dataclass(frozen=True)
-class Queries:
-    """The queries for tallies of rows, which are known by their numbers."""
+def limits(people: People, numbers: Collection[int]) -> Expr:
+    """For each tally, how many people have their total, counted in rows, in each bin."""
+    return _histograms(people, "total", numbers)
 
-    aggregation: Aggregation
-    operands: Mapping[int, Operand]
-    tallies: Mapping[int, Tally]
-    groups: int | None  # how many there are, if that is public
-    by_length: Collection[int] = ()  # the tallies in which a person's length is limited too
 
-    def limits(self, numbers: Collection[int]) -> Expr:
-        """For each tally, how many people have their total, counted in rows, in each bin."""
-        return self._histograms({n: self._total(n) for n in numbers})
+def lengths(people: People) -> Expr:
+    """The same for the length of their terms."""
+    return _histograms(people, "length", people.by_length)
 
-    def lengths(self) -> Expr:
-        """The same for the length of their terms."""
-        return self._histograms({n: self._length(n) for n in self.by_length})
 
-    def totals(self) -> Expr:
-        """The sum of each term in each group.
+def totals(people: People) -> Expr:
+    """The sum of each term in each group.
 
-        A person whose terms add up to more than a tally's limit has each of them multiplied by
-        limit / total and rounded toward zero. So they move the tally by at most its limit. Where
-        their total is raised to spread × length, they move it by at most limit / spread in length.
-        """
-        scaled = [n for n, tally in self.tallies.items() if tally.scaled]
-        sums: list[Expr] = []
-        for n in self.tallies:
-            for term in self._term_columns(n):
-                total, limit = exp.column(f"total_{n}"), slot("limit", n)
-                down = template(rows.SCALE_DOWN, term=term, total=total, limit=limit)
-                sums.append(named(call("sum", down if n in scaled else term), term.name))
-        query = grouped(select([GROUP.copy(), *sums], "terms"))
-        if not scaled:
-            return with_steps(query, **self._terms(self.tallies))
-        over = (exp.GT(this=self._total(n), expression=slot("limit", n)) for n in scaled)
-        totals = (named(self._total(n), f"total_{n}") for n in scaled)
-        heavy = select([PERSON.copy(), *totals], "terms").group_by("person")
-        query = query.join("heavy", using=["person"], join_type="left")
-        steps = self._terms(self.tallies) | {"heavy": heavy.having(combine(exp.Or, over))}
-        return rows.read_once(with_steps(query, **steps), "terms")
+    A person whose terms add up to more than a tally's limit has each of them multiplied by
+    limit / total and rounded toward zero. So they move the tally by at most its limit. Where
+    their total is raised to spread × length, they move it by at most limit / spread in length.
+    Few people are that `heavy`, so the others are added up apart, which is quicker.
+    """
+    if people.aggregation.source.person is None:
+        return _of_single_rows(people)
+    step = people.totalled
+    if not people.scaled:
+        return people.before(_by_group(people, step))
+    scaled = people.terms(step)
+    for name, n in people.names.items():
+        if n in people.scaled:
+            total, limit = exp.column(f"total_{n}"), slot("limit", n)
+            scaled[name] = template(rows.SCALE_DOWN, term=scaled[name], total=total, limit=limit)
+    few = select([GROUP.copy(), *all_named(scaled)], step)
+    few = few.join("heavy", using=["person"], copy=False)
+    others = _by_group(people, step).join("heavy", using=["person"], join_type="anti", copy=False)
+    parts = exp.Union(this=others, expression=few, distinct=False)
+    query = people.before(_by_group(people, "parts"), heavy=_heavy(people), parts=parts)
+    return rows.read_once(query, "heavy")
 
-    def _histograms(self, sizes: Mapping[int, Expr]) -> Expr:
-        in_rows = (
-            named(template("$size / $row", size=size, row=slot("row", n)), f"rows_{n}")
-            for n, size in sizes.items()
-        )
-        query = rows.histograms({n: (f"rows_{n}", f"rows_{n}") for n in sizes})
-        people = select(in_rows, "terms").group_by("person")
-        return with_steps(query, **self._terms(sizes), people=people)
 
-    def _terms(self, numbers: Collection[int]) -> dict[str, exp.Select]:
-        """The steps from private rows to `terms`: a person, a group and clipped integers."""
-        whose = rows.whose(self.aggregation)
-        by_cell = bool(whose) and any(self._needs_cells(n) for n in numbers)
-        values, clipped, items = dict[str, Expr](), list[Expr](), list[Expr]()
-        for n in numbers:
-            shape = self.tallies[n].shape
-            values |= terms.values(n, shape, self.operands[n])
-            clipped += terms.clipped(n, shape)
-            for name, term in terms.terms(n, shape, gaps=self.tallies[n].gaps).items():
-                term = call("max" if shape.of_people else "sum", term) if by_cell else term
-                term = call("coalesce", term, literal(0))
-                items.append(
-                    named(template(_CELL, term=term) if n in self.by_length else term, name)
-                )
-        each = select([*whose, GROUP.copy(), *items], "clipped")
-        return {
-            "input": input_rows(self.aggregation, values),
-            "clipped": rows.placed(self.aggregation, clipped),
-            "terms": each.group_by("person", "group_id") if by_cell else each,
-        }
+def _heavy(people: People) -> exp.Select:
+    sizes: dict[int, Expr] = {n: exp.column(f"total_{n}") for n in people.scaled}
+    for n in people.by_length:
+        length = exp.column(f"length_{n}")
+        sizes[n] = template(_LONG, total=sizes[n], length=length, spread=slot("spread", n))
+    over = (exp.GT(this=size.copy(), expression=slot("limit", n)) for n, size in sizes.items())
+    items = (named(size, f"total_{n}") for n, size in sizes.items())
+    return select([PERSON.copy(), *items], "people").where(combine(exp.Or, over), copy=False)
 
-    def _needs_cells(self, n: int) -> bool:
-        """Whether to add up each person's rows in each group before they are totalled.
 
-        That is slow when groups are many. It gains where values can cancel, and where a join may
-        have multiplied the rows, which would else all be held in memory.
-        """
-        tally = self.tallies[n]
-        if tally.shape.of_people or n in self.by_length:
-            return True
-        cancels = tally.shape is Shape.SUM and tally.values.low < 0 < tally.values.high
-        few = self.groups is not None and self.groups <= _FEW_GROUPS
-        joined = self.aggregation.source.rows.find(exp.Join) is not None
-        return (cancels or joined) and few and not is_trusted(tally.rows)
+def _of_single_rows(people: People) -> Expr:
+    """Where each row is a person, keys are matched with their groups once they are added up."""
+    keys = [key.field.name for key in people.aggregation.keys]
+    sums = all_named(people.sums("clipped"))
+    return with_steps(
+        _by_group(people, "placed"),
+        input=people.input(),
+        clipped=select([*map(exp.column, keys), *people.clipped()], "input"),
+        by_key=grouped(select([*map(exp.column, keys), *sums], "clipped")),
+        placed=rows.placed(people.aggregation, map(exp.column, people.names), "by_key"),
+    )
 
-    def _term_columns(self, n: int) -> list[exp.Column]:
-        return [exp.column(name) for name in terms.names(n, self.tallies[n].terms)]
 
-    def _total(self, n: int) -> Expr:
-        """A person's terms in absolute value. Only a sum that is clipped below 0 has others."""
-        tally = self.tallies[n]
-        signed = tally.shape is Shape.SUM and tally.values.low < 0
-        sizes = (call("abs", term) if signed else term for term in self._term_columns(n))
-        total = call("sum", combine(exp.Add, sizes))
-        if n in self.by_length:
-            return template(_LONG, total=total, length=self._length(n), spread=slot("spread", n))
-        return total
+def _by_group(people: People, step: str) -> exp.Select:
+    return grouped(select([GROUP.copy(), *all_named(people.sums(step))], step))
 
-    def _length(self, n: int) -> Expr:
-        squares = (template("$term * $term", term=term) for term in self._term_columns(n))
-        return template("sqrt(CAST(sum($squares) AS DOUBLE))", squares=combine(exp.Add, squares))
+
+def _histograms(people: People, size: str, numbers: Collection[int]) -> Expr:
+    in_rows = {
+        f"rows_{n}": template("$size / $row", size=exp.column(f"{size}_{n}"), row=slot("row", n))
+        for n in numbers
+    }
+    query = rows.histograms({n: (f"rows_{n}", f"rows_{n}") for n in numbers}, "sizes")
+    return people.before(query, sizes=select(all_named(in_rows), "people"))

@@ -8,13 +8,14 @@ from sqlglot import exp
 from dpsql.analysis.aggregation import Aggregation, Operand, Private
 from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
 from dpsql.sql.trees import Expr, call, combine, literal, named, select, template, try_cast
+from dpsql.sql.views import share
 
 GROUPS = "groups"  # the table of `id` and keys that comes with a query
 PERSON, GROUP = exp.column("person"), exp.column("group_id")
 
 # In DuckDB NaN is above everything, and least and greatest would turn NULL into a bound.
-CLIP = """CASE WHEN isnan($x) THEN NULL WHEN $x >= $high THEN $high WHEN $x <= $low THEN $low
-    ELSE TRY_CAST($x AS BIGINT) END"""
+CLIP = """TRY_CAST(CASE WHEN $x > $high THEN CASE WHEN NOT isnan($x) THEN $high END
+    WHEN $x < $low THEN $low ELSE $x END AS BIGINT)"""
 SCALE_DOWN = """CASE WHEN $total > $limit
     THEN TRY_CAST((CAST($term AS HUGEINT) * $limit) // $total AS BIGINT) ELSE $term END"""
 _BIN = f"""CASE WHEN $x = 0 THEN 0 WHEN NOT $x IS NULL THEN sign($x) * TRY_CAST(least(greatest(
@@ -26,27 +27,27 @@ def input_rows(aggregation: Aggregation, values: Mapping[str, Expr]) -> exp.Sele
     source = aggregation.source
     items = [named(source.person, PERSON.name)] if source.person else []
     items += [named(key.value, key.field.name) for key in aggregation.keys]
-    items += [named(value, name) for name, value in values.items()]
+    items += all_named(values)
     return source.rows.select(*items)
 
 
-def in_groups(aggregation: Aggregation, items: Iterable[Expr]) -> exp.Select:
-    """Select from the rows of `input` that belong to a group. No row can match two."""
-    query = select(items, "input")
+def in_groups(aggregation: Aggregation, items: Iterable[Expr], step: str = "input") -> exp.Select:
+    """Select from the rows of a step that belong to a group. No row can match two."""
+    query = select(items, step)
     if not (names := [key.field.name for key in aggregation.keys]):
         return query
     same = (
-        exp.NullSafeEQ(this=exp.column(name, "input"), expression=exp.column(name, GROUPS))
+        exp.NullSafeEQ(this=exp.column(name, step), expression=exp.column(name, GROUPS))
         for name in names
     )
     unique = select([template("MIN(id) AS id"), *map(exp.column, names)], GROUPS)
     return query.join(grouped(unique).subquery(GROUPS), on=combine(exp.And, same))
 
 
-def placed(aggregation: Aggregation, items: Iterable[Expr]) -> exp.Select:
+def placed(aggregation: Aggregation, items: Iterable[Expr], step: str = "input") -> exp.Select:
     """The same, with each row's person and group first."""
     group = exp.column("id", GROUPS) if aggregation.keys else literal(0)
-    return in_groups(aggregation, [*whose(aggregation), named(group, GROUP.name), *items])
+    return in_groups(aggregation, [*whose(aggregation), named(group, GROUP.name), *items], step)
 
 
 def whose(aggregation: Aggregation) -> list[Expr]:
@@ -69,26 +70,37 @@ def first_few(source: Private, choices: Sequence[Expr], most: Expr) -> Expr:
     return exp.LTE(this=place, expression=most)
 
 
-def histograms(columns: Mapping[int, Iterable[str]]) -> exp.Query:
-    """For each lesson, how many `people` have their two columns in each two bins."""
+def histograms(columns: Mapping[int, Iterable[str]], step: str = "people") -> exp.Query:
+    """For each lesson, how many people of this step have their two columns in each two bins."""
     queries: list[exp.Query] = []
     for n, names in columns.items():
         low, high = (template(_BIN, x=exp.column(name)) for name in names)
         items = [named(literal(n), "lesson"), named(low, "low"), named(high, "high")]
-        queries.append(grouped(select([*items, template("COUNT(*)")], "people")))
+        queries.append(grouped(select([*items, template("COUNT(*)")], step)))
     return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
 
 
-def with_steps(query: exp.Query, **steps: exp.Select) -> exp.Query:
+def with_steps(query: exp.Query, **steps: exp.Query) -> exp.Query:
     for name, step in steps.items():
         query = query.with_(name, as_=step, copy=False)
     return query
 
 
-def read_once(query: exp.Query, step: str) -> exp.Query:
-    """So that the rows that are scaled are the very rows that were totalled."""
-    next(cte for cte in query.ctes if cte.alias == step).set("materialized", True)
+def read_once(query: exp.Query, *steps: str, shared: bool = False) -> exp.Query:
+    """So that the rows that are scaled are the very rows that were totalled.
+
+    Steps that are `shared` with other rounds are computed once for all of them.
+    """
+    for step in query.ctes:
+        if step.alias in steps:
+            step.set("materialized", True)
+            if shared:
+                share(step)
     return query
+
+
+def all_named(items: Mapping[str, Expr]) -> list[Expr]:
+    return [named(item, name) for name, item in items.items()]
 
 
 def grouped(query: exp.Select) -> exp.Select:

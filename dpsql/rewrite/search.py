@@ -57,7 +57,8 @@ def histogram(aggregation: Aggregation, n: int, tally: Tally, operand: Operand) 
     heavy = select([PERSON.copy(), named(total, "total")], "marked").group_by("person")
     steps["heavy"] = heavy.having(exp.GT(this=total, expression=slot("limit", n)))
     query = query.join("heavy", using=["person"], join_type="left")
-    return rows.read_once(with_steps(query.join(WINDOWS, using=[GROUP.name]), **steps), "marked")
+    query = query.join(WINDOWS, using=[GROUP.name])
+    return rows.read_once(with_steps(query, **steps), "marked", "heavy", shared=True)
 
 
 def at_level(sql: Expr, tree: Tree, level: int, *, rings: bool = False) -> Expr:

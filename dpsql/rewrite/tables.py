@@ -20,6 +20,7 @@ from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally
 from dpsql.rewrite import distinct, hints, measure, search, subsamples, votes, winners
 from dpsql.rewrite.parts import Part, counts_rows, part, share_tallies
+from dpsql.rewrite.people import People
 from dpsql.rewrite.steps import (
     VOTES,
     ChooseNoise,
@@ -138,15 +139,16 @@ def _rounds(
 
     operands = {n: part.operand for n, part in parts.items()}
     tallies = {n: part.tally for n, part in parts.items() if not part.tally.distinct}
-    sql = measure.Queries(aggregation, operands, tallies, groups)
+    people = People(aggregation, operands, tallies, groups)
     if limits := {n: limit for n in tallies if (limit := parts[n].limit)}:
-        yield LearnLimits(sql.limits(limits), limits)
+        yield LearnLimits(measure.limits(people, limits), limits)
     by_length = None
-    if rate and (choice := _choice(sql, tuple(limits), rate)):
+    if rate and (choice := _choice(people, tuple(limits), rate)):
         yield choice
-        by_length = replace(sql, by_length=choice.by_length).totals() if choice.by_length else None
+        if choice.by_length:
+            by_length = measure.totals(replace(people, by_length=choice.by_length))
     if tallies:
-        yield Measure(sql.totals(), tuple(tallies), by_length)
+        yield Measure(measure.totals(people), tuple(tallies), by_length)
 
     for n, each in parts.items():
         shape, operand = each.tally.shape, each.operand
@@ -162,15 +164,15 @@ def _rounds(
             yield FindQuantiles(found, n, each.quantiles, each.for_each_quantile)
 
 
-def _choice(sql: measure.Queries, learned: tuple[int, ...], rate: Rate) -> ChooseNoise | None:
+def _choice(people: People, learned: tuple[int, ...], rate: Rate) -> ChooseNoise | None:
     """The round that chooses the noise, unless public facts rule the Gaussian out."""
-    groups = math.inf if sql.groups is None else sql.groups
-    open_ = {n: tally for n, tally in sql.tallies.items() if not tally.searched}
+    groups = math.inf if people.groups is None else people.groups
+    open_ = {n: tally for n, tally in people.tallies.items() if not tally.searched}
     best = {n: gaussian.at_best(open_[n], groups) for n in open_ if n in learned}
     best = {n: tally for n, tally in best.items() if tally.spread >= gaussian.WORTH_LEARNING}
     if not open_ or gaussian.gain((open_ | best).values(), rate) <= 1:
         return None
-    lengths = replace(sql, by_length=tuple(best)).lengths() if best else None
+    lengths = measure.lengths(replace(people, by_length=tuple(best))) if best else None
     return ChooseNoise(tuple(open_), rate, tuple(best), lengths)
 
 

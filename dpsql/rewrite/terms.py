@@ -5,10 +5,12 @@ from sqlglot import exp
 from dpsql.analysis.aggregation import Operand
 from dpsql.privacy.tally import Shape
 from dpsql.rewrite.rows import CLIP, number, slot
-from dpsql.sql.trees import Expr, named, template
+from dpsql.sql.trees import Expr, call, named, template
 
-_PRESENT = "CASE WHEN NOT isnan($x) THEN CAST($high AS BIGINT) END"
+_PRESENT = "CASE WHEN NOT isnan($x) THEN TRUE END"
+_ONE = "CASE WHEN $t THEN CAST($high AS BIGINT) END"
 _ABSENT = "CASE WHEN $t IS NULL THEN CAST($high AS BIGINT) END"
+_TIMES = "CAST($count AS HUGEINT) * $high"
 _SQUARE = "(($t * $t) + (CAST($high AS BIGINT) // 2)) // $high"
 # With 0 ≤ t ≤ high and the square rounded, none is negative and they add up to `high`.
 _QUADRATIC = ("($high - (2 * $t)) + $square", "2 * ($t - $square)", "$square")
@@ -24,13 +26,14 @@ def values(n: int, shape: Shape, operand: Operand) -> dict[str, Expr]:
     """The columns of `input`: each value in steps of its grid."""
     found = {}
     for axis, each in zip(axes(n, shape), operand.parts, strict=True):
-        on_grid = template("($x - $offset) * $factor", x=number(each), **_grid(axis))
+        text = "$x * $factor" if shape is Shape.SUM else "($x - $offset) * $factor"
+        on_grid = template(text, x=number(each), **_grid(axis))
         found[f"value_{axis}"] = number(each) if shape.counts else on_grid
     return found
 
 
 def clipped(n: int, shape: Shape) -> list[Expr]:
-    """The columns of `clipped`: each value as an integer on its grid, or NULL."""
+    """The columns of `clipped`: each value as an integer on its grid, or TRUE to count, or NULL."""
     text = _PRESENT if shape.counts else CLIP
     return [
         named(template(text, x=exp.column(f"value_{axis}"), **_grid(axis)), f"steps_{axis}")
@@ -50,6 +53,37 @@ def terms(n: int, shape: Shape, *, gaps: bool = False) -> dict[str, Expr]:
     return dict(zip(names(n, len(found)), found, strict=True))
 
 
+def sums(n: int, shape: Shape, *, gaps: bool, once: bool) -> dict[str, Expr]:
+    """The sums of those terms over rows of `clipped`, or the term of one row if they count `once`.
+
+    What is the same in every row is counted and multiplied, which is quicker than adding it up.
+    """
+    t, high = exp.column(f"steps_{n}"), slot("high", n)
+    if shape is Shape.PAIR:
+        return {name: total(term) for name, term in terms(n, shape).items()}
+    present = call("count", t)
+    count = template("least($count, 1)", count=present) if once else present
+    square = total(template(_SQUARE, t=t, high=high))
+    parts = {"high": template(_TIMES, count=count, high=high), "t": total(t), "square": square}
+    found = [template(text, **parts) for text in _texts(shape, "$high")]
+    if gaps:
+        found.append(template(_TIMES, count=template("COUNT(*) - $n", n=present), high=high))
+    return dict(zip(names(n, len(found)), found, strict=True))
+
+
+def size(n: int, shape: Shape, *, gaps: bool, signed: bool) -> Expr:
+    """No less than the sum of their absolute values. Only a `signed` sum has any below 0."""
+    t = exp.column(f"steps_{n}")
+    if shape is Shape.SUM:
+        return total(call("abs", t) if signed else t)
+    count = template("COUNT(*)") if gaps else call("count", t)
+    return template(_TIMES, count=count, high=slot("row", n))
+
+
+def total(term: Expr) -> Expr:
+    return template("coalesce(SUM($term), 0)", term=term)
+
+
 def names(n: int, count: int) -> list[str]:
     return [f"term_{n}{letter}" for letter in "abcdefghi"[:count]]
 
@@ -57,7 +91,11 @@ def names(n: int, count: int) -> list[str]:
 def _terms(axis: str, shape: Shape) -> list[Expr]:
     t, grid = exp.column(f"steps_{axis}"), _grid(axis)
     square = template(_SQUARE, t=t, **grid)
-    return [template(text, t=t, square=square, **grid) for text in _TERMS.get(shape, ("$t",))]
+    return [template(text, t=t, square=square, **grid) for text in _texts(shape, _ONE)]
+
+
+def _texts(shape: Shape, counting: str) -> tuple[str, ...]:
+    return (counting,) if shape.counts else _TERMS.get(shape, ("$t",))
 
 
 def _grid(axis: str) -> dict[str, Expr]:

@@ -9,6 +9,8 @@ from dpsql.sql.trees import Expr, columns_in
 
 Views = Mapping[str, Expr]  # each after those that it reads
 
+_SHARED = "shared"
+
 
 def source_table(name: str) -> exp.Table:
     return exp.table_(name, SOURCES, quoted=True)
@@ -22,6 +24,16 @@ def sources_in(query: Expr) -> list[str]:
 def names_in(query: Expr) -> list[str]:
     """The other tables that it names."""
     return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if not t.db))
+
+
+def share(step: exp.CTE) -> None:
+    """Mark a step that later queries may start with too, so that an engine can keep its rows."""
+    step.set("materialized", True)
+    step.meta[_SHARED] = True
+
+
+def is_shared(step: exp.CTE) -> bool:
+    return _SHARED in step.meta
 
 
 def reached(query: Expr, views: Views) -> set[str]:

@@ -93,14 +93,14 @@ def neighbours(tmp_path_factory):
 @pytest.mark.parametrize("sql", [*RISKY, *range(500, 540)])
 def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sql):
     """The first step of every measurement is also run on the neighbour."""
-    without, with_ = (world.curator._engine for world in neighbours)
-    measure, seen = without.measure, []
+    without = neighbours[0].curator._engine
+    measure, seen = without._measure, []
 
-    def spy(query, *tables):
+    def spy(kept, query, *tables):
         rows = next(cte.this for cte in query.ctes if cte.alias == "input")
         numbered = any(column.name.startswith("number#") for column in rows.find_all(exp.Column))
         probe = select([exp.Star()], rows.subquery())
-        results = [measure(probe, *tables), with_.measure(probe, *tables)]
+        results = [measure(kept, probe, *tables), neighbours[1].measure(probe, *tables)]
         before, after = (Counter(repr(row[numbered:]) for row in found) for found in results)
         assert not before - after
         if rows.expressions[0].alias != "person":
@@ -110,9 +110,9 @@ def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sq
         else:
             assert all(row.startswith("(999,") for row in after - before)
         seen.append(query)
-        return measure(query, *tables)
+        return measure(kept, query, *tables)
 
-    monkeypatch.setattr(without, "measure", spy)
+    monkeypatch.setattr(without, "_measure", spy)
     cursor = neighbours[0].ask(generate(sql).sql if isinstance(sql, int) else sql, epsilon=1)
     assert bool(seen) == bool(cursor.cost.epsilon)
 

@@ -36,7 +36,8 @@ def engine(tmp_path):
 
 
 def rows(engine):
-    return engine.measure(template("SELECT * FROM source.t"))
+    with engine.reading() as measure:
+        return measure(template("SELECT * FROM source.t"))
 
 
 SAVED = {

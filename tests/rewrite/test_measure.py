@@ -107,7 +107,7 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
     measured = []
 
     def engine(query, *tables):
-        results = [world.curator._engine.measure(query, *tables) for world in worlds.values()]
+        results = [world.measure(query, *tables) for world in worlds.values()]
         measured.append((results, defaultdict(list)))
         return results[0]
 
@@ -199,9 +199,7 @@ def test_no_choice_depends_on_the_number_of_an_anonymous_row(make, sql, epsilon)
     query = with_grids(table.rounds[0].sql, table.tallies)
     if "DISTINCT" in sql:  # the values themselves, and not only how many there are
         query = query.select("item", append=False)
-    assert Counter(first.curator._engine.measure(query)) == Counter(
-        renumbered.curator._engine.measure(query)
-    )
+    assert Counter(first.measure(query)) == Counter(renumbered.measure(query))
 
 
 def test_a_person_over_the_limit_is_scaled_across_groups_and_uses_all_of_it(worlds):
@@ -216,7 +214,7 @@ def test_a_row_is_in_one_group_even_if_two_have_the_same_key(club):
         "groups", [DataColumn("id", "INT", [0, 1]), DataColumn("key_1", "TEXT", ["no"] * 2)]
     )
     sql = with_grids(table.rounds[0].sql, table.tallies)
-    assert club.curator._engine.measure(sql, twice) == [(0, 500)]
+    assert club.measure(sql, twice) == [(0, 500)]
 
 
 def test_a_key_that_its_text_cannot_name_makes_no_second_null_group(club):
@@ -229,9 +227,7 @@ def test_the_measured_integers_do_not_depend_on_the_order_of_rows(make, worlds):
     shuffled = make({"t": rows, "single": rows}, POLICY)
 
     def engine(query, groups):
-        first, second = (
-            w.curator._engine.measure(query, groups) for w in (worlds["wild"], shuffled)
-        )
+        first, second = (w.measure(query, groups) for w in (worlds["wild"], shuffled))
         assert Counter(first) == Counter(second)
         return first
 

@@ -59,7 +59,7 @@ def test_explain_gives_the_sensitivity_the_split_the_noise_and_the_sql(club):
         "SUM(age * 2): ε = 1\n    values: 0 to 200",
         "sensitivity 200 ",
         "discrete Laplace noise of scale 200\n",
-        "LEFT JOIN heavy",
+        "ANTI JOIN heavy",
         "FROM noisy",
     ):
         assert part in text
@@ -80,7 +80,7 @@ def test_explain_shows_searches_distinct_values_and_pairs(club):
 
 
 def test_explain_is_free_and_reads_no_row(club, monkeypatch):
-    monkeypatch.delattr(type(club.curator._engine), "measure")
+    monkeypatch.delattr(type(club.curator._engine), "reading")
     before = club.con.budget()
     text = explain(club, "SELECT AVG(fee) FROM visits")
     assert all(part in text for part in ("learn ranges", "learn limits", "$limit_1"))

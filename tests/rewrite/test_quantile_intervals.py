@@ -80,7 +80,7 @@ def test_one_person_moves_the_scores_of_radii_within_their_sensitivity(make, mon
     results, bands, choose = [], [], radius.choose
 
     def engine(query, *tables):
-        results[:] = (world.curator._engine.measure(query, *tables) for world in (first, second))
+        results[:] = (world.measure(query, *tables) for world in (first, second))
         return results[0]
 
     def spy(weights, centres, ruler, search):

@@ -66,7 +66,7 @@ def test_one_person_changes_one_bucket_in_a_bounded_number_of_groups(
     results, claimed, median = [], [], subsamples.median
 
     def engine(query, *tables):
-        results[:] = (Counter(world.curator._engine.measure(query, *tables)) for world in worlds)
+        results[:] = (Counter(world.measure(query, *tables)) for world in worlds)
         return list(results[0].elements())
 
     def spy(values, plan):
@@ -91,7 +91,7 @@ def test_equal_rows_are_spread_over_buckets_and_afresh_each_time(make):
     seen = []
 
     def engine(query, *tables):
-        seen.append(world.curator._engine.measure(query, *tables))
+        seen.append(world.measure(query, *tables))
         return seen[-1]
 
     for _ in range(2):

@@ -109,7 +109,7 @@ def test_a_hostile_person_moves_the_scores_up_and_by_the_bound_at_most(neighbour
 
     def moves(sql):
         sql = fill(sql, {"bound": bound})
-        found = (world.curator._engine.measure(sql, groups) for world in neighbours)
+        found = (world.measure(sql, groups) for world in neighbours)
         before, after = ({row[:-1]: row[-1] for row in rows} for rows in found)
         return [after.get(key, 0) - before.get(key, 0) for key in {*before, *after}]
 
