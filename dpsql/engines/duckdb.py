@@ -24,6 +24,7 @@ from dpsql.sql.types import fold
 
 Measure = Callable[..., list[tuple[Any, ...]]]  # of a query, and the tables that come with it
 
+_COUNTED_MEMORY = 0.8  # of a limit; the rest is for Python, and what DuckDB does not count
 _CANNOT_BIND = (
     duckdb.BinderException,
     duckdb.CatalogException,
@@ -41,7 +42,8 @@ class DuckDBEngine:
     def __init__(self, policy: Policy) -> None:
         spill = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
         self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
-        limit = {"memory_limit": f"{policy.memory_limit}B"} if policy.memory_limit else {}
+        most = int(_COUNTED_MEMORY * (policy.memory_limit or 0))
+        limit = {"memory_limit": f"{most}B"} if most else {}
         self._database = connect(temp_directory=spill, **limit)
         # Parquet statistics leave NaN out. Trusting them would let one person's value decide
         # whether a filter sees the NaNs of the others in the same row group.

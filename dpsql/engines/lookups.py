@@ -24,9 +24,8 @@ def drop_needless_distinct(query: Expr, is_unique: Callable[[str, str], bool]) -
             continue
         table, key = inner.args["from_"].this, inner.expressions[0].unalias()
         stored = isinstance(table, exp.Table) and table.db == SOURCES
-        alone = stored and not table.args.get("joins") and not inner.find(exp.Explode, exp.Unnest)
-        own = alone and isinstance(key, exp.Column) and key.table == table.alias
-        if own and is_unique(table.name, key.name):
+        own = isinstance(key, exp.Column) and key.table == table.alias
+        if stored and own and not table.args.get("joins") and is_unique(table.name, key.name):
             distinct.pop()
 
 

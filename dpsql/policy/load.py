@@ -110,7 +110,9 @@ def _database(engine: Section, folder: Path) -> Path | None:
 
 def _bytes(value: object) -> int | None:
     size = r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([MGT])(i?)B\s*"
-    if not (found := isinstance(value, str) and re.fullmatch(size, value, re.IGNORECASE | re.ASCII)):
+    if not (
+        found := isinstance(value, str) and re.fullmatch(size, value, re.IGNORECASE | re.ASCII)
+    ):
         raise ValueError(f'cannot be {value!r}. Write a size such as "2GB" or "512MiB"')
     number, prefix, binary = found.groups()
     unit: int = (1024 if binary else 1000) ** "_KMGT".index(prefix.upper())

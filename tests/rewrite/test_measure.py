@@ -1,6 +1,7 @@
 """On neighbouring tables, no measurement moves by more than its plan claims."""
 
 from collections import Counter, defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
 
@@ -107,7 +108,7 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
     measured = []
 
     def engine(query, *tables):
-        results = [world.measure(query, *tables) for world in worlds.values()]
+        results = [measure(query, *tables) for measure in readings]
         measured.append((results, defaultdict(list)))
         return results[0]
 
@@ -124,7 +125,9 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
     watch(rounds, "with_noise", check_tallies)
     watch(quantiles, "choose", check_probes)
     watch(radius, "choose", None)  # test_quantile_intervals checks these
-    rounds.run(table, engine)
+    with ExitStack() as stack:
+        readings = [stack.enter_context(w.curator._engine.reading()) for w in worlds.values()]
+        rounds.run(table, engine)
 
     for (without, *neighbours), uses in measured:
         ((check, calls),) = uses.items()
