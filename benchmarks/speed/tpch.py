@@ -1,0 +1,50 @@
+"""TPC-H, with customers as the people and no limit declared on their orders."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+import dpsql
+from benchmarks.data import policies, tpch
+from benchmarks.speed.timing import DELTA, EPSILON, Ratio, asking, medians
+
+_REVENUE = """
+    SELECT {} l_returnflag, l_linestatus, SUM(l_extendedprice * (1 - l_discount)) AS revenue
+    FROM lineitem JOIN orders ON l_orderkey = o_orderkey GROUP BY ALL"""
+_FLOOR = f"""
+    SELECT l_returnflag, l_linestatus, SUM(revenue) FROM ({_REVENUE.format("o_custkey,")})
+    GROUP BY ALL"""
+
+
+def ratios(work: Path, scale: float, queries: Path | None, turns: int) -> Iterator[Ratio]:
+    """The first turn of the first query also loads public tables and tests keys for repeats."""
+    tables = tpch.described(tpch.generate(work, scale))
+    policy = policies.write(work / "speed" / "tpch.toml", tables)
+    with duckdb.connect() as plain, dpsql.connect(policy, epsilon=EPSILON, delta=DELTA) as ours:
+        for name, (file, _) in tables.items():
+            plain.read_parquet(str(file)).create_view(name)
+        sql, name = _REVENUE.format(""), f"TPC-H scale {scale:g}"
+        runs = {"ours": asking(ours, sql), "plain": asking(plain, sql)}
+        found = medians(runs | {"floor": asking(plain, _FLOOR)}, 2 * turns)
+        what = f"{name}, revenue by group with its join"
+        yield Ratio(what, "plain DuckDB", found["ours"], found["plain"], 1.6)
+        yield Ratio(what, "two-level GROUP BY", found["ours"], found["floor"])
+
+        each = []
+        for file in sorted(queries.glob("*.sql")) if queries else ():
+            sql = file.read_text(encoding="utf-8-sig")
+            try:
+                found = medians({"ours": asking(ours, sql), "plain": asking(plain, sql)}, turns)
+            except dpsql.RefusedError:
+                continue
+            each.append(
+                Ratio(f"{name}, {file.stem}", "plain DuckDB", found["ours"], found["plain"])
+            )
+            yield each[-1]
+        if each:
+            seconds = statistics.geometric_mean(one.seconds for one in each)
+            baseline = statistics.geometric_mean(one.baseline_seconds for one in each)
+            what = f"{name}, geometric mean of the {len(each)} answered"
+            yield Ratio(what, "plain DuckDB", seconds, baseline, 3)
