@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, columns_in
+from dpsql.sql.trees import Expr, columns_in, copied
 
 Views = Mapping[str, Expr]  # each after those that it reads
 
@@ -48,12 +48,12 @@ def with_views(query: Expr, views: Views) -> Expr:
     """The query under a WITH of the views that it needs."""
     needed = reached(query, views) if views else ()
     ctes = [
-        exp.CTE(this=view.copy(), alias=exp.TableAlias(this=exp.to_identifier(name)))
+        exp.CTE(this=copied(view), alias=exp.TableAlias(this=exp.to_identifier(name)))
         for name, view in views.items()
         if name in needed
     ]
     if ctes:
-        query = query.copy()
+        query = copied(query)
         query.set("with_", exp.With(expressions=ctes))
     return query
 
