@@ -1,8 +1,10 @@
 """Every random draw in dpsql. All are made by OpenDP's exact samplers, on integers."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 _INT64 = 2**63 - 1
@@ -97,13 +99,20 @@ def deviation(sensitivity: int, rho: Fraction) -> float:
     return found
 
 
-def _fitted(values: Sequence[int], needed_scale: Fraction | float) -> list[int]:
-    """Clamping to 64 bits brings no two values further apart, so sensitivity is kept."""
+def _fitted(values: Sequence[int], needed_scale: Fraction | float) -> Any:
+    """Clamping to 64 bits brings no two values further apart, so sensitivity is kept.
+
+    OpenDP takes an array as it is, but checks a list value by value, which is slower than a draw.
+    """
+    import numpy as np
+
     if needed_scale >= _MAX_SCALE:  # an ε too small to scale noise for buys no data
-        return [0] * len(values)
-    return [max(-_INT64, min(_INT64, value)) for value in values]
+        return np.zeros(len(values), np.int64)
+    exact = np.array([*map(operator.index, values)], object)
+    return np.clip(exact, -_INT64, _INT64).astype(np.int64)
 
 
+@cache
 def _vectors() -> Any:
     from opendp.domains import atom_domain, vector_domain
     from opendp.mod import enable_features
