@@ -54,13 +54,15 @@ def noisy_data(table: NoisyTable, known: Known) -> Data:
 
 def without_rows(table: NoisyTable) -> Data:
     """A table with the columns that this one will have."""
-    values = [
-        DataColumn(name, output.field.type, [])
-        for output in table.outputs
-        for name in (output.field.name, *interval_ends(output.field.name))
-    ]
+    values = [DataColumn(each.field.name, each.field.type, []) for each in table.outputs]
     values += [c for r in table.rounds if isinstance(r, ChooseWinners) for c in winners.columns(r)]
     return Data(table.name, [*keys(table, []), DataColumn(GROUPING_SET, "INTEGER", []), *values])
+
+
+def without_intervals(table: NoisyTable, data: Data) -> Data:
+    """The columns that SQL reads."""
+    ends = {name for each in table.outputs for name in interval_ends(each.field.name)}
+    return Data(data.name, [column for column in data.columns if column.name not in ends])
 
 
 def keys(table: NoisyTable, groups: Sequence[Group]) -> list[DataColumn]:

@@ -9,7 +9,7 @@ from functools import partial
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Row, listing
 from dpsql.curator import rounds
-from dpsql.curator.columns import without_rows
+from dpsql.curator.columns import without_intervals, without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
 from dpsql.engines.duckdb import DuckDBEngine, Measure
@@ -92,7 +92,7 @@ class Curator:
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
             with self._engine.reading() as measure:
                 data, known, more = rounds.run(table, partial(_with, inputs, measure), pay_delta)
-            noisy.append(data)
+            noisy.append(without_intervals(table, data))
             outputs += (Released(table, known, data, output) for output in table.outputs)
             notes += more
         types, rows = self._sandbox.release(planned.release, *noisy)

@@ -15,7 +15,7 @@ import duckdb
 from sqlglot import exp
 
 from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.embedded import Connection, connect, fetch, first_line, session
+from dpsql.engines.embedded import Connection, connect, fetch, first_line, inlined, session
 from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
@@ -37,25 +37,29 @@ class Sandbox:
             cursor.execute(f"CREATE SCHEMA empty; CREATE SCHEMA {SOURCES}")
             for name in self._columns:
                 self._create(cursor, exp.table_(name, "empty", quoted=True), None)
+        self._empty, self._naming = self._database.cursor(), threading.Lock()
+        self._empty.execute("SET schema = 'empty'")
 
     def names(self, text: str, parameters: Sequence[object]) -> list[str]:
-        with self._refusing() as cursor:
-            cursor.execute("SET schema = 'empty'")
-            kinds = [statement.type for statement in cursor.extract_statements(text)]
+        with self._naming, _refusing():
+            kinds = [statement.type for statement in self._empty.extract_statements(text)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise RefusedError("this is not one query")
-            return [row[0] for row in cursor.execute(f"DESCRIBE {text}", parameters).fetchall()]
+            if not parameters:  # with them, `sql` would run the query
+                return self._empty.sql(text).columns
+            described = self._empty.execute(f"DESCRIBE {text}", parameters)
+            return [row[0] for row in described.fetchall()]
 
     def types(self, query: Expr) -> list[str]:
-        with self._refusing() as cursor:
-            return [str(type_) for type_ in cursor.sql(to_sql(query)).types]
+        return [column.type for column in self._bound(to_sql(query))]
 
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         self.prepare(query)
-        with self._refusing(*tables) as cursor:
-            if query.find(exp.Join):  # it may take long, so it must be open to Ctrl-C
-                return fetch(cursor, query)
-            return cursor.execute(to_sql(query)).fetchall()
+        sql, long = inlined(query, tables)
+        joins = query.find(exp.Join)  # it may take long, so it must be open to Ctrl-C
+        brief = not (joins or long or sources_in(query))
+        with _refusing(), session(self._database, *long, brief=brief) as cursor:
+            return fetch(cursor, sql) if joins else cursor.execute(sql).fetchall()
 
     def prepare(self, query: Expr) -> None:
         """Hold the visible columns of the public tables that a query reads, as they now are."""
@@ -67,10 +71,8 @@ class Sandbox:
     def heading(self, name: str, query: Expr, *tables: Data) -> Data:
         """A table with the columns of a query on noisy and public tables, and no rows."""
         self.prepare(query)
-        with self._refusing(*tables) as cursor:
-            found = cursor.sql(to_sql(query))
-            columns = zip(found.columns, map(str, found.types), strict=True)
-            return Data(name, [DataColumn(*column, []) for column in columns])
+        sql, long = inlined(query, tables)
+        return Data(name, self._bound(sql, *long))
 
     def table(self, name: str, query: Expr, *tables: Data) -> Data:
         """That table with its rows, to be handed to the engine."""
@@ -88,15 +90,23 @@ class Sandbox:
 
     def release(self, query: Expr, *tables: Data) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The types and rows of a query on noisy and public tables."""
+        sql, long = inlined(query, tables)
         try:
-            with session(self._database, *tables) as cursor:
-                rows = fetch(cursor, query)
+            with session(self._database, *long) as cursor:
+                rows = fetch(cursor, sql)
                 return [str(described[1]) for described in cursor.description], rows
         except (duckdb.Error, ValueError, OverflowError) as error:
             raise OperationalError(f"The query failed: {first_line(error)}.") from None
 
     def close(self) -> None:
+        self._empty.close()
         self._database.close()
+
+    def _bound(self, sql: str, *tables: Data) -> list[DataColumn]:
+        with _refusing(), session(self._database, *tables, brief=not tables) as cursor:
+            found = cursor.sql(sql)
+            columns = zip(found.columns, map(str, found.types), strict=True)
+            return [DataColumn(*column, []) for column in columns]
 
     def _copy(self, name: str) -> None:
         engine = self._engine
@@ -121,10 +131,10 @@ class Sandbox:
         query = select(items, rows) if rows else select(items).limit(0)
         cursor.execute(to_sql(exp.Create(this=table, kind="TABLE", replace=True, expression=query)))
 
-    @contextmanager
-    def _refusing(self, *tables: Data) -> Iterator[Connection]:
-        try:
-            with session(self._database, *tables) as cursor:
-                yield cursor
-        except duckdb.Error as error:
-            raise RefusedError(f"this is not valid SQL: {first_line(error)}") from None
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise RefusedError(f"this is not valid SQL: {first_line(error)}") from None
