@@ -1,9 +1,10 @@
 """Lay out what the rounds released as a noisy table. Nothing here sees an exact result."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+
+import numpy as np
 
 from dpsql.analysis.aggregation import GROUPING_SET
 from dpsql.analysis.values.domains import Group
@@ -11,6 +12,7 @@ from dpsql.curator import winners
 from dpsql.curator.cells import cell, found_cells, units
 from dpsql.curator.searches import Found
 from dpsql.privacy.estimators import estimate, unbiased
+from dpsql.privacy.reading import Array
 from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.tally import Tally
 from dpsql.privacy.totals import reconciled
@@ -37,7 +39,7 @@ def noisy_data(table: NoisyTable, known: Known) -> Data:
     """A row for each group, or with grouping sets the rows of each set in turn."""
     if table.sets is None:
         columns = keys(table, known.groups) + (known.chosen.columns if known.chosen else [])
-        members = [[group] for group in range(len(known.groups))]
+        members = None
     else:
         parts = [_merged(known.groups, positions, len(table.keys)) for positions in table.sets]
         columns = keys(table, [key for part in parts for key in part])
@@ -46,9 +48,8 @@ def noisy_data(table: NoisyTable, known: Known) -> Data:
         members = [groups for part in parts for groups in part.values()]
     for output in table.outputs:
         names = (output.field.name, *interval_ends(output.field.name))
-        rows = list(_rows(table, known, output, members))
-        for i, name in enumerate(names):
-            columns.append(DataColumn(name, output.field.type, [row[i] for row in rows]))
+        for name, cells in zip(names, _cells(table, known, output, members), strict=True):
+            columns.append(DataColumn(name, output.field.type, cells))
     return Data(table.name, columns)
 
 
@@ -83,35 +84,43 @@ def _merged(
     return rows
 
 
-def _rows(
-    table: NoisyTable, known: Known, output: Output, members: list[list[int]]
-) -> Iterator[tuple[Cell, Cell, Cell]]:
-    """Each row's value and the ends of its interval."""
+def _cells(
+    table: NoisyTable, known: Known, output: Output, members: list[list[int]] | None
+) -> list[list[Cell]]:
+    """The rows' values, and the two ends of their intervals. Without `members` a row is a group."""
     type_ = output.field.type
     if output.quantile:
-        for (group,) in members:
-            yield found_cells(known.quantiles[output.tally][output.quantile], group, type_)
-        return
-    tally, terms = known.tallies[output.tally], known.terms[output.tally]
-    width = _width(tally, output)
-    summed = [[sum(terms[g][i] for g in row) for i in range(width)] for row in members]
-    draws = [len(row) for row in members]
-    found = estimate(output.statistic, tally, summed, draws, swapped=output.swapped)
-    shares = _shares(table, known, output) if table.sets and output.statistic.additive else None
-    for each, row in zip(found, members, strict=True):
-        if each is None:
-            yield None, None, None
-        elif shares is not None:
-            value = Fraction(sum(shares[group] for group in row)) / (units(type_) or 1)
-            yield cell(value, type_), min(each.low, float(value)), max(each.high, float(value))
-        elif math.isinf(each.high - each.low):
-            yield each.value, None, None
-        else:
-            yield each.value, each.low, each.high
+        chosen = known.quantiles[output.tally][output.quantile]
+        groups = range(len(known.groups)) if members is None else [only for (only,) in members]
+        rows = [found_cells(chosen, group, type_) for group in groups]
+        return [[row[i] for row in rows] for i in range(3)]
+    tally, terms, draws = known.tallies[output.tally], _terms(known, output), None
+    if members is not None:
+        terms = [[sum(term[group] for group in row) for row in members] for term in terms]
+        draws = [len(row) for row in members]
+    found = estimate(output.statistic, tally, terms, draws, swapped=output.swapped)
+    if members and output.statistic.additive:
+        shares, steps = _shares(table, known, output), units(type_) or 1
+        totals = [Fraction(sum(shares[group] for group in row)) / steps for row in members]
+        near = np.array(totals, float)
+        ends = np.minimum(found.low, near), np.maximum(found.high, near)
+        return [[cell(total, type_) for total in totals], *map(_listed, ends)]
+    bounded = np.isfinite(found.low) & np.isfinite(found.high)
+    low, high = (np.where(bounded, end, np.nan) for end in (found.low, found.high))
+    return [_listed(found.value), _listed(low), _listed(high)]
 
 
-def _width(tally: Tally, output: Output) -> int:
-    return tally.terms if output.all_rows else tally.shape.terms
+def _listed(numbers: Array) -> list[Cell]:
+    cells = numbers.astype(object)
+    cells[np.isnan(numbers)] = None
+    return list(cells)
+
+
+def _terms(known: Known, output: Output) -> list[list[int]]:
+    """By term, then by group."""
+    tally, groups = known.tallies[output.tally], known.terms[output.tally]
+    width = tally.terms if output.all_rows else tally.shape.terms
+    return [[group[term] for group in groups] for term in range(width)]
 
 
 def _shares(table: NoisyTable, known: Known, output: Output) -> list[float]:
@@ -122,7 +131,6 @@ def _shares(table: NoisyTable, known: Known, output: Output) -> list[float]:
             chain.append(positions)
     levels = [list(_merged(known.groups, each, len(table.keys)).values()) for each in chain[1:]]
     tally, steps = known.tallies[output.tally], units(output.field.type)
-    terms = [each[: _width(tally, output)] for each in known.terms[output.tally]]
-    values, possible = unbiased(output.statistic, tally, terms)
+    values, possible = unbiased(output.statistic, tally, _terms(known, output))
     scaled = [value * (steps or 1) for value in values]
     return reconciled(scaled, levels, possible, whole=steps is not None)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from dpsql.privacy.pairs import of_pair, transposed
 from dpsql.privacy.range import Range
-from dpsql.privacy.reading import COUNTS, FIRST, SECOND, Axis, Estimate, Reading, feasible
+from dpsql.privacy.reading import FIRST, MOST_ROWS, SECOND, Array, Axis, Estimate, Reading, feasible
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally, grids, noise_scale
 
@@ -27,72 +29,71 @@ def shape_for(statistics: Collection[Statistic]) -> Shape:
     return Shape.LINEAR if linear else Shape.QUADRATIC
 
 
+@np.errstate(all="ignore")  # groups that are NULL go through the same arithmetic
 def estimate(
     statistic: Statistic,
     tally: Tally,
-    groups: Sequence[Sequence[int]],
+    terms: Sequence[Sequence[int]],
     draws: Sequence[int] | None = None,
     *,
     swapped: bool = False,
-) -> list[Estimate | None]:
-    """An estimate from each group's noisy terms, or None where SQL would give NULL.
+) -> Estimate:
+    """An estimate for each group. `terms` has, for each noisy term, its value in each group.
 
     `draws` says how many groups' terms were added up to make each, if not one.
     """
-    readings = _readings(tally, groups, draws)
+    reading = _reading(tally, terms, draws)
     if statistic.paired:
-        return [of_pair(statistic, transposed(each) if swapped else each) for each in readings]
+        return of_pair(statistic, transposed(reading) if swapped else reading)
     if tally.threshold:
-        return [_votes(each, tally.threshold) for each in readings]
-    return [_ESTIMATORS[statistic](each) for each in readings]
+        return _votes(reading, tally.threshold)
+    return _ESTIMATORS[statistic](reading)
 
 
 def unbiased(
-    statistic: Statistic, tally: Tally, groups: Sequence[Sequence[int]]
+    statistic: Statistic, tally: Tally, terms: Sequence[Sequence[int]]
 ) -> tuple[list[float], Range]:
     """Each group's count or sum before it is made feasible, and the signs that it can have."""
-    readings = _readings(tally, groups, None)
+    reading = _reading(tally, terms, None)
     if statistic is Statistic.SUM:
-        return [each.dot(_sum_weights(each)) for each in readings], _signs(tally.values)
-    return [each.count for each in readings], COUNTS
+        return reading.dot(_sum_weights(reading)).tolist(), _signs(tally.values)
+    return reading.count.tolist(), Range(0, MOST_ROWS)
 
 
+@np.errstate(all="ignore")
 def expected_margin(statistic: Statistic, tally: Tally, terms: int) -> float:
     """The 95% margin of a count or a sum. Of a mean or a variance, the most it can be × n."""
-    (reading,) = _readings(tally, [[0] * terms], None)
+    reading = _reading(tally, [[0]] * terms, None)
     if statistic is Statistic.SUM:
-        return reading.margin(_sum_weights(reading))
+        return reading.margin(_sum_weights(reading)).item()
     if statistic.additive or statistic is Statistic.PEOPLE:
-        return reading.margin([1] * terms)
-    return reading.margin([1]) * reading.axes[0].unit ** (1 if statistic is Statistic.MEAN else 2)
+        return reading.margin([1] * terms).item()
+    power = 1 if statistic is Statistic.MEAN else 2
+    return reading.margin([1]).item() * reading.axes[0].unit ** power
 
 
-def _readings(
-    tally: Tally, groups: Sequence[Sequence[int]], draws: Sequence[int] | None
-) -> list[Reading]:
+def _reading(tally: Tally, terms: Sequence[Sequence[int]], draws: Sequence[int] | None) -> Reading:
     found = grids(tally)
     axes = [Axis(g.offset, g.row / g.factor, r) for g, r in zip(found, tally.ranges, strict=True)]
     row = found[0].row
-    scale = noise_scale(tally) / row
-    return [
-        Reading([term / row for term in terms], scale, size, 1 / row, axes, bool(tally.rho))
-        for terms, size in zip(groups, draws or [1] * len(groups), strict=True)
-    ]
+    in_rows = [np.array(term, float) / float(row) for term in terms]
+    sizes = np.ones(len(terms[0])) if draws is None else np.array(draws, float)
+    return Reading(in_rows, noise_scale(tally) / row, sizes, 1 / row, axes, bool(tally.rho))
 
 
 def _count(reading: Reading) -> Estimate:
-    return feasible(reading.count, reading.margin([1] * len(reading.terms)), COUNTS)
+    return feasible(reading.count, reading.margin([1] * len(reading.terms)), 0, MOST_ROWS)
 
 
 def _votes(reading: Reading, threshold: int) -> Estimate:
     """A count just past the threshold may be that of a tiny group, which only luck has shown."""
-    found = _count(reading)
-    return replace(found, low=reading.draws) if found.low < threshold * reading.draws else found
+    found, draws = _count(reading), reading.draws
+    return replace(found, low=np.where(found.low < float(threshold) * draws, draws, found.low))
 
 
 def _sum(reading: Reading) -> Estimate:
     weights, signs = _sum_weights(reading), _signs(reading.axes[0].values)
-    return feasible(reading.dot(weights), reading.margin(weights), signs)
+    return feasible(reading.dot(weights), reading.margin(weights), signs.low, signs.high)
 
 
 def _sum_weights(reading: Reading) -> list[float]:
@@ -104,49 +105,46 @@ def _signs(values: Range) -> Range:
     return Range(0 if values.low >= 0 else -math.inf, 0 if values.high <= 0 else math.inf)
 
 
-def _mean(reading: Reading) -> Estimate | None:
+def _mean(reading: Reading) -> Estimate:
     """A row's terms add up to exactly 1, so their total gives the count for nothing (Kulesza,
     Suresh and Wang)."""
-    if reading.count < 0.5:
-        return None
     weights, (axis,) = FIRST[len(reading.terms)], reading.axes
     mean = _mean_of(reading, weights)
-    margin = _ratio_margin(reading, [weight - mean for weight in weights])
-    return feasible(axis.offset + axis.unit * mean, axis.unit * margin, axis.values)
+    margin = axis.unit * _ratio_margin(reading, [weight - mean for weight in weights])
+    found = feasible(axis.offset + axis.unit * mean, margin, axis.values.low, axis.values.high)
+    return found.unless(reading.count < 0.5)
 
 
-def _variance(reading: Reading, *, sample: bool) -> Estimate | None:
-    if reading.count < 0.5 + sample:
-        return None
+def _variance(reading: Reading, *, sample: bool) -> Estimate:
     first, second = _mean_of(reading, FIRST[3]), _mean_of(reading, SECOND)
     slopes = [b - second - 2 * first * (a - first) for a, b in zip(FIRST[3], SECOND, strict=True)]
     # The slopes alone miss the square of the mean's error, which matters when people are few.
-    squared = min(1, _ratio_margin(reading, [a - first for a in FIRST[3]])) ** 2
+    squared = np.minimum(1, _ratio_margin(reading, [a - first for a in FIRST[3]])) ** 2
     margin = _ratio_margin(reading, slopes) + squared
-    bessel = reading.count / (reading.count - 1) if sample else 1
-    (axis,) = reading.axes
+    count, (axis,) = reading.count, reading.axes
+    bessel = count / (count - 1) if sample else 1
     factor = bessel * axis.unit**2
     widest = bessel * (axis.values.high - axis.values.low) ** 2 / 4
-    return feasible(factor * (second - first**2), factor * margin, Range(0, widest))
+    found = feasible(factor * (second - first**2), factor * margin, 0, widest)
+    return found.unless(count < 0.5 + sample)
 
 
-def _deviation(reading: Reading, *, sample: bool) -> Estimate | None:
+def _deviation(reading: Reading, *, sample: bool) -> Estimate:
     variance = _variance(reading, sample=sample)
-    return variance and Estimate(*map(math.sqrt, (variance.value, variance.low, variance.high)))
+    return Estimate(*map(np.sqrt, (variance.value, variance.low, variance.high)))
 
 
-def _mean_of(reading: Reading, weights: Sequence[float]) -> float:
-    return min(max(reading.dot(weights) / reading.count, 0), 1)
+def _mean_of(reading: Reading, weights: Sequence[float]) -> Array:
+    return np.clip(reading.dot(weights) / reading.count, 0, 1)
 
 
-def _ratio_margin(reading: Reading, slopes: Sequence[float]) -> float:
+def _ratio_margin(reading: Reading, slopes: Sequence[Array]) -> Array:
     """The margin of a function of the terms' shares, by its slopes, plus a step for rounding."""
-    if reading.may_be_empty:
-        return math.inf
-    return reading.margin(slopes) / reading.count + reading.step
+    margin = reading.margin(slopes) / reading.count + reading.step
+    return np.where(reading.may_be_empty, math.inf, margin)
 
 
-_ESTIMATORS: dict[Statistic, Callable[[Reading], Estimate | None]] = {
+_ESTIMATORS: dict[Statistic, Callable[[Reading], Estimate]] = {
     Statistic.COUNT: _count,
     Statistic.PEOPLE: _count,
     Statistic.SUM: _sum,

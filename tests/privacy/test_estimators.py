@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from fractions import Fraction
 
 import numpy as np
@@ -42,9 +43,9 @@ def test_intervals_of_a_pair_cover_about_95_percent(statistic):
     y = (x + random.uniform(size=3000)) / 2
     of_y, of_x = (np.array([(1 - t) ** 2, 2 * t * (1 - t), t**2]) for t in (y, x))
     terms = (of_y @ of_x.T).ravel()
-    noisy = ((terms + random.laplace(size=(GROUPS, 9))) * row).astype(int).tolist()
-    (truth,) = estimate(statistic, tally, [(terms * row).astype(int).tolist()])
-    low, high = np.array([(each.low, each.high) for each in estimate(statistic, tally, noisy)]).T
+    noisy = ((terms + random.laplace(size=(GROUPS, 9))) * row).astype(int)
+    truth = estimate(statistic, tally, (terms * row).astype(int)[:, None])
+    _, low, high = astuple(estimate(statistic, tally, noisy.T))
     least = stats.binom.ppf(FALSE_ALARM, GROUPS, 0.94)
     covered = ((low <= truth.value) & (truth.value <= high)).sum()
     assert least <= covered <= stats.binom.isf(FALSE_ALARM, GROUPS, 0.97)
@@ -65,9 +66,10 @@ def test_answers_are_feasible_whatever_the_noise():
         (Statistic.STDDEV_POP, 0.5, 0, 10),
         (Statistic.VAR_SAMP, 1.5, 0, 300),
     ]:
-        for found, count in zip(estimate(statistic, tally, noisy), counts, strict=True):
-            assert (found is None) == (count < fewest)
-            assert found is None or low <= found.low <= found.value <= found.high <= high
+        found = astuple(estimate(statistic, tally, np.transpose(noisy)))
+        for value, least, most, count in zip(*found, counts, strict=True):
+            assert np.isnan(value) == (count < fewest)
+            assert np.isnan(value) or low <= least <= value <= most <= high
 
 
 def test_count_sum_and_mean_of_one_column_agree(club):
@@ -79,5 +81,5 @@ def test_count_sum_and_mean_of_one_column_agree(club):
 
 def test_a_count_far_below_zero_does_not_look_exact():
     tally = Tally("x", Shape.ROWS, Range(1, 1), True, 1, False, Fraction(1, 10))
-    (found,) = estimate(Statistic.COUNT, tally, [[-500]])
-    assert (found.value, found.low, round(found.high)) == (0, 0, 15)
+    (value,), (low,), (high,) = astuple(estimate(Statistic.COUNT, tally, [[-500]]))
+    assert (value, low, round(high)) == (0, 0, 15)
