@@ -100,7 +100,7 @@ class Curator:
         return Answer(
             [Field(*pair) for pair in zip(planned.names, types[:width], strict=True)],
             [row[:width] for row in rows],
-            [margins.intervals(row) for row in rows],
+            margins.intervals(rows),
             planned.cost,
             list(dict.fromkeys([*notes, *margins.notes()])),
         )

@@ -3,9 +3,10 @@
 import math
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Context, Decimal
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from dpsql.answer import Interval, Row
@@ -17,7 +18,8 @@ from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.steps import Output
 
 _WORTH_A_NOTE = 0.05  # of a value
-_CELL = re.compile(r"(\d+):(\d+)")
+_CELL = re.compile(r"(?<!\S)(\d+):(\d+)(?!\S)")
+_NUMBERS = (int, float, Decimal)
 _WIDE_ENOUGH = Context(prec=400)  # for any float at any decimal's scale
 
 
@@ -26,30 +28,28 @@ class Margins:
 
     def __init__(self, plan: Plan, outputs: Sequence[Released]) -> None:
         self._plan, self._outputs = plan, outputs
-        self._lookup, self._ends = cache(self._spread), cache(self._read)
-        self._shown, self._unshown = set[str](), set[str]()  # traces
+        self._lookup, self._computed = cache(self._spread), cache(self._read)
+        # The rows of each output that went into a value with an interval, and into one without.
+        self._shown: list[set[int]] = [set() for _ in outputs]
+        self._unshown: list[set[int]] = [set() for _ in outputs]
 
-    def intervals(self, row: Row) -> tuple[Interval | None, ...]:
-        """For a row of the release, which ends in its traces."""
+    def intervals(self, rows: Sequence[Row]) -> list[tuple[Interval | None, ...]]:
+        """For the rows of the release, which end in their traces."""
         width = len(self._plan.names)
-        found: list[Interval | None] = [None] * width
-        for position, trace in zip(self._plan.with_intervals, row[width:], strict=True):
-            if trace and (value := row[position]) is not None:
-                found[position] = _holding(value, self._ends(trace))
-                (self._shown if found[position] else self._unshown).add(trace)
-        return tuple(found)
+        columns: list[Iterable[Interval | None]] = [[None] * len(rows)] * width
+        for trace, position in enumerate(self._plan.with_intervals, width):
+            columns[position] = self._column(map(itemgetter(position, trace), rows))
+        return list(zip(*columns, strict=True))
 
     def notes(self) -> Iterator[str]:
         """Once every row has had its intervals."""
-        shown, unshown = (_cells(traces) for traces in (self._shown, self._unshown))
-        for number, each in enumerate(self._outputs):
-            label, figures = each.output.label, each.figures
-            if number in shown:
-                figures = [figures[row] for row in unshown.get(number, set()) - shown[number]]
+        for each, shown, unshown in zip(self._outputs, self._shown, self._unshown, strict=True):
+            label = each.output.label
+            figures = [each.figures[row] for row in unshown - shown] if shown else each.figures
             sized = (f for f in figures if f and not _is_empty(f, each.output))
             shares = [noise_share(value, (low, high)) for value, low, high in sized]
             share = statistics.median([share for share in shares if share is not None] or [0])
-            where = " in the rows that have no interval" * (number in shown)
+            where = " in the rows that have no interval" * bool(shown)
             if share >= MOSTLY_NOISE:
                 yield (
                     f"{label} is mostly noise at this ε{where}, so what is computed from it cannot "
@@ -59,10 +59,24 @@ class Margins:
                 where = where or ", which no interval here shows"
                 yield f"{label} has a 95% margin of about {share:.0%}{where}."
 
+    def _column(self, cells: Iterable[tuple[Any, str | None]]) -> Iterator[Interval | None]:
+        seen = set[tuple[str, bool]]()
+        for value, trace in cells:
+            if not trace or value is None:
+                yield None
+                continue
+            first, _, second = trace.partition(":")
+            if first.isdecimal() and second.isdecimal():  # the usual case, which needs no slopes
+                number, row = int(first), int(second)
+                found = _holding(value, self._outputs[number].ends[row])
+                (self._shown if found else self._unshown)[number].add(row)
+            elif (trace, bool(found := _holding(value, self._computed(trace)))) not in seen:
+                seen.add((trace, bool(found)))
+                for first, second in _CELL.findall(trace):
+                    (self._shown if found else self._unshown)[int(first)].add(int(second))
+            yield found
+
     def _read(self, trace: str) -> tuple[float, float] | None:
-        if cell := _CELL.fullmatch(trace):  # the usual case, which needs no slopes
-            output, row = self._outputs[int(cell[1])], int(cell[2])
-            return output.ends(row) if output.figures[row] else None
         found = read(trace, self._lookup)
         return (found.low, found.high) if found and found.slopes else None
 
@@ -84,22 +98,15 @@ def _is_empty(figures: Figures, output: Output) -> bool:
 
 def _holding(value: Any, ends: tuple[float, float] | None) -> Interval | None:
     """The interval in the value's own type, and widened to hold it."""
-    if ends is None or type(value) not in (int, float, Decimal) or not math.isfinite(value):
+    type_ = type(value)
+    if ends is None or type_ not in _NUMBERS or not math.isfinite(value):
         return None
-    low, high = (_like(value, end) for end in ends)
-    return min(low, value), max(high, value)
-
-
-def _like(value: Any, end: float) -> Any:
-    if isinstance(value, Decimal):
-        return Decimal(end).quantize(value, context=_WIDE_ENOUGH)
-    return round(end) if isinstance(value, int) else float(end)
-
-
-def _cells(traces: set[str]) -> dict[int, set[int]]:
-    """The rows of each output that the traces name."""
-    rows: dict[int, set[int]] = {}
-    for word in {word for trace in traces for word in trace.split()}:
-        if cell := _CELL.fullmatch(word):
-            rows.setdefault(int(cell[1]), set()).add(int(cell[2]))
-    return rows
+    low: Any
+    high: Any
+    if type_ is Decimal:
+        low, high = (Decimal(end).quantize(value, context=_WIDE_ENOUGH) for end in ends)
+    elif type_ is int:
+        low, high = round(ends[0]), round(ends[1])
+    else:
+        low, high = float(ends[0]), float(ends[1])
+    return value if value < low else low, value if value > high else high

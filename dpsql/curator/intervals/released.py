@@ -38,28 +38,28 @@ class Released:
         """Of a count: in how many rows it may be zero and may not."""
         return sum(not each or each[1] < 0.5 <= each[2] for each in self.figures)
 
-    def ends(self, row: int) -> tuple[float, float]:
-        """The interval, in steps of the value's type. Raises ValueError if there is none."""
-        _, low, high = self._figures_of(row)
-        if steps := self._steps:
-            return round(low * steps) / steps, round(high * steps) / steps
-        return low, high
+    @cached_property
+    def ends(self) -> list[tuple[float, float] | None]:
+        """Each row's interval, in steps of the value's type."""
+        if steps := units(self.output.field.type):
+            return [
+                each and (round(each[1] * steps) / steps, round(each[2] * steps) / steps)
+                for each in self.figures
+            ]
+        return [each and each[1:] for each in self.figures]
 
     def spread(self, row: int) -> Spread:
         """A lopsided interval is of a value that was clipped to what is feasible, or curved. Either
         biases it, and biases add up in full, so the difference of the two sides is slack."""
-        (value, low, high), ends = self._figures_of(row), self.ends(row)
+        if not (figures := self.figures[row]) or not (ends := self.ends[row]):
+            raise ValueError("this value has no interval")
+        value, low, high = figures
         if self.output.quantile or not (draws := self._draws(row)):
             return between(*ends)
         shorter, longer = sorted((value - low, high - value))
         unit = shorter / math.hypot(*draws.values())
         slopes = {draw: slope * unit for draw, slope in draws.items()}
         return Spread(value, slopes, longer - shorter + shorter * self._bias(row), *ends)
-
-    def _figures_of(self, row: int) -> Figures:
-        if not (figures := self.figures[row]):
-            raise ValueError("this value has no interval")
-        return figures
 
     def _draws(self, row: int) -> dict[Hashable, float]:
         """The value's slope in each draw, up to a common factor. All have one scale."""
@@ -83,10 +83,6 @@ class Released:
             return 0
         of_value, of_margin = zip(*(moves[row] for moves in self._moves), strict=True)
         return math.hypot(*of_margin) / math.hypot(*of_value) / 4
-
-    @cached_property
-    def _steps(self) -> int | None:
-        return units(self.output.field.type)
 
     @cached_property
     def _moves(self) -> list[list[tuple[float, float]]]:
@@ -129,7 +125,7 @@ def _move(before: Figures | None, after: Figures | None) -> tuple[float, float]:
 
 def _figures(data: Data, output: Output) -> list[Figures | None]:
     names = (output.field.name, *interval_ends(output.field.name))
-    return [_numbers(*cells) for cells in zip(*_columns(data, names), strict=True)]
+    return list(map(_numbers, *_columns(data, names)))
 
 
 def _columns(data: Data, names: Sequence[str]) -> list[Sequence[Cell]]:

@@ -8,11 +8,10 @@ ArithmeticError.
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Spread:
+class Spread(NamedTuple):
     """The truth is the centre, plus each draw times its slope, plus at most the slack."""
 
     centre: float
@@ -44,7 +43,7 @@ def add(*terms: Spread) -> Spread:
     found = _linear([(1, term) for term in terms])
     low, high = sum(term.low for term in terms), sum(term.high for term in terms)
     if sum(bool(term.slopes) for term in terms) < 2:
-        return replace(found, low=low, high=high)
+        return found._replace(low=low, high=high)
     least = 0 if all(term.low >= 0 for term in terms) else -math.inf
     return _within(found, least, 0 if all(term.high <= 0 for term in terms) else math.inf)
 
@@ -76,7 +75,7 @@ def divide(top: Spread, bottom: Spread) -> Spread:
     corners = [a / b for a in (top.low, top.high) for b in (bottom.low, bottom.high)]
     low, high = min(corners), max(corners)
     if not bottom.slopes:
-        return replace(scale(top, 1 / bottom.centre), low=low, high=high)
+        return scale(top, 1 / bottom.centre)._replace(low=low, high=high)
     if (least := abs(bottom.centre) - bottom.margin - bottom.slack) <= 0:
         return between(low, high)
     ratio = top.centre / bottom.centre
@@ -146,5 +145,5 @@ def _around(centre: float, slopes: Mapping[Hashable, float], slack: float) -> Sp
 
 
 def _within(value: Spread, least: float, most: float) -> Spread:
-    low, high = (min(max(end, least), most) for end in (value.low, value.high))
+    low, high = min(max(value.low, least), most), min(max(value.high, least), most)
     return Spread(value.centre, value.slopes, value.slack, low, high)
