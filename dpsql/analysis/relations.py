@@ -13,7 +13,7 @@ from sqlglot import exp
 from dpsql.analysis.values.facts import Facts, Origin
 from dpsql.analysis.values.nulls import rejects
 from dpsql.sql.data import Field
-from dpsql.sql.trees import Expr, called, combine, select
+from dpsql.sql.trees import Expr, called, combine, copied, select
 from dpsql.sql.types import Kind
 
 PERSON = "person"
@@ -104,15 +104,15 @@ class Rows:
     def item(self) -> Expr:
         """The FROM clause as one item of another, without the conditions."""
         assert self.head is not None
-        head = self.head.copy()
+        head = copied(self.head)
         if not self.joins:
             return head
-        head.set("joins", [join.copy() for join in self.joins])
+        head.set("joins", [copied(join) for join in self.joins])
         return exp.Subquery(this=head)
 
     def select(self, items: Iterable[Expr]) -> exp.Select:
-        query = select((item.copy() for item in items), self.head)
-        query.set("joins", [join.copy() for join in self.joins])
+        query = select((copied(item) for item in items), self.head)
+        query.set("joins", [copied(join) for join in self.joins])
         if self.conditions:
             query.set("where", exp.Where(this=combine(exp.And, self.conditions)))
         return query

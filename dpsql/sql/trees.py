@@ -18,26 +18,43 @@ from dpsql.sql.types import fold
 
 Expr = exp.Expr
 _OPERATORS = (exp.Binary, exp.Unary, exp.In, exp.Between)
+_VARYING = (exp.Column, exp.Star)
 _TIGHT = (*_OPERATORS, exp.Interval)  # an operator in one of these may need parentheses
 _Tree = typing.TypeVar("_Tree", bound=Expr)
 
 
 def to_sql(tree: Expr, *, pretty: bool = False) -> str:
-    nodes = _copies(tree)
-    for node in nodes:
+    copies = _copies(tree)
+    for node in copies:
         if isinstance(node.parent, _TIGHT) and _needs_parentheses(node):
             # A call with no name prints as parentheses do, but is not spread over three lines.
             node.replace(wrapper := exp.Anonymous(this=""))
             wrapper.set("expressions", [node])
-    for node in reversed(nodes):  # sqlglot prints IGNORE NULLS only in calls that it knows
+    for node in reversed(copies):  # sqlglot prints IGNORE NULLS only in calls that it knows
         if type(node) is exp.IgnoreNulls and isinstance(node.parent, exp.Anonymous):
             node.replace(exp.Var(this=f"{_printed(node.this, pretty=False)} IGNORE NULLS"))
-    return _printed(nodes[0], pretty=pretty)
+    return _printed(copies[0], pretty=pretty)
 
 
 def copied(tree: _Tree) -> _Tree:
     """As `tree.copy()`, in a third of the time, and without comments, which are never printed."""
     return typing.cast(_Tree, _copies(tree)[0])
+
+
+def nodes(tree: Expr) -> list[Expr]:
+    """As `tree.walk()`, in a third of the time."""
+    found = [tree]
+    for node in found:  # it grows
+        for value in node.args.values():
+            if isinstance(value, Expr):
+                found.append(value)
+            elif type(value) is list:
+                found += [item for item in value if isinstance(item, Expr)]
+    return found
+
+
+def find_all(tree: Expr, type_: type[_Tree]) -> list[_Tree]:
+    return [node for node in nodes(tree) if isinstance(node, type_)]
 
 
 def _copies(tree: Expr) -> list[Expr]:
@@ -84,14 +101,14 @@ def template(text: str, **values: object) -> Expr:
 
 
 def fill(tree: Expr, values: dict[str, object]) -> Expr:
-    nodes = _copies(tree)
-    for node in nodes:
+    copies = _copies(tree)
+    for node in copies:
         if type(node) is exp.Placeholder and node.name in values:
             given = values[node.name]
             new = node.replace(copied(given) if isinstance(given, Expr) else literal(given))
-            if node is nodes[0]:
+            if node is copies[0]:
                 return new
-    return nodes[0]
+    return copies[0]
 
 
 def substitute(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
@@ -126,7 +143,7 @@ def with_children(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
 
 def without_parentheses(tree: Expr) -> Expr:
     """Drop the parentheses of a freshly parsed tree, in place."""
-    for node in reversed(list(tree.find_all(exp.Paren))):
+    for node in reversed(find_all(tree, exp.Paren)):
         inner = node.this
         node.replace(inner)
         tree = inner if node is tree else tree
@@ -235,11 +252,11 @@ def case_results(case: exp.Case) -> list[Expr]:
 
 
 def columns_in(trees: Iterable[Expr]) -> list[Expr]:
-    return list(dict.fromkeys(column for tree in trees for column in tree.find_all(exp.Column)))
+    return list(dict.fromkeys(column for tree in trees for column in find_all(tree, exp.Column)))
 
 
 def is_constant(tree: Expr) -> bool:
-    return tree.find(exp.Column, exp.Star) is None
+    return not isinstance(tree, _VARYING) and not any(isinstance(n, _VARYING) for n in nodes(tree))
 
 
 def _typed(text: str, type_: exp.DType) -> Expr:

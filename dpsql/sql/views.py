@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, columns_in, copied
+from dpsql.sql.trees import Expr, columns_in, copied, find_all
 
 Views = Mapping[str, Expr]  # each after those that it reads
 
@@ -18,12 +18,12 @@ def source_table(name: str) -> exp.Table:
 
 def sources_in(query: Expr) -> list[str]:
     """The policy's tables that a query names."""
-    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if t.db == SOURCES))
+    return list(dict.fromkeys(t.name for t in find_all(query, exp.Table) if t.db == SOURCES))
 
 
 def names_in(query: Expr) -> list[str]:
     """The other tables that it names."""
-    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if not t.db))
+    return list(dict.fromkeys(t.name for t in find_all(query, exp.Table) if not t.db))
 
 
 def share(step: exp.CTE) -> None:
@@ -60,5 +60,5 @@ def with_views(query: Expr, views: Views) -> Expr:
 
 def unbound(query: Expr) -> list[Expr]:
     """The columns that it takes from outside. No two tables may have one alias."""
-    aliases = {alias.name for alias in query.find_all(exp.TableAlias)} | {""}
+    aliases = {alias.name for alias in find_all(query, exp.TableAlias)} | {""}
     return [column for column in columns_in([query]) if column.text("table") not in aliases]

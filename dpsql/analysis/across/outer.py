@@ -12,14 +12,14 @@ from sqlglot import exp
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.values.binder import Types
 from dpsql.sql.keys import one_spelling
-from dpsql.sql.trees import Expr
+from dpsql.sql.trees import Expr, find_all
 from dpsql.sql.types import NULL_TYPE, Kind, kind
 
 
 def spell_outer_columns(query: exp.Select, types: Types) -> exp.Select:
     """The query, changed in place so that its subqueries take one spelling of each outer value."""
-    homes = {alias.name: list(_enclosing(alias)) for alias in query.find_all(exp.TableAlias)}
-    for column in list(query.find_all(exp.Column)):
+    homes = {alias.name: list(_enclosing(alias)) for alias in find_all(query, exp.TableAlias)}
+    for column in list(find_all(query, exp.Column)):
         type_ = types.get(column, NULL_TYPE)  # our own columns are only ever compared
         here = next(_enclosing(column))
         if type_ == NULL_TYPE or any(here is home for home in homes.get(column.table, ())):

@@ -18,7 +18,16 @@ from dpsql.analysis.query import Select, Source, is_subquery
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.syntax.allow import MAX_WORK, limit_size
 from dpsql.analysis.syntax.calls import Call, aggregates, is_aggregate, windows
-from dpsql.sql.trees import Expr, call, columns_in, is_constant, literal, substitute, with_children
+from dpsql.sql.trees import (
+    Expr,
+    call,
+    columns_in,
+    copied,
+    is_constant,
+    literal,
+    substitute,
+    with_children,
+)
 from dpsql.sql.types import fold
 
 MAX_SETS = 64
@@ -49,7 +58,7 @@ def read_clauses(query: Expr, source: Source | None, scope: Scope, mark: Marker)
         qualify=qualify and names.value(qualify.this),
         distinct=bool(distinct),
         order=tuple(
-            exp.Ordered(**{**term.args, "this": value.copy()})
+            exp.Ordered(**{**term.args, "this": copied(value)})
             for term in (order.expressions if order else ())
             for value in names.order(term.this, items)
         ),
@@ -60,7 +69,7 @@ def read_clauses(query: Expr, source: Source | None, scope: Scope, mark: Marker)
         terms = on.expressions if isinstance(on, exp.Tuple) else [on]
         select = _first_of_each(select, [v for term in terms for v in names.order(term, items)])
     everything = [*select.after_grouping, *keys, *filter(None, [select.where])]
-    limit_size(exp.Tuple(expressions=[part.copy() for part in everything]))
+    limit_size(exp.Tuple(expressions=[copied(part) for part in everything]))
     calls = aggregates(everything)
     for each in calls:
         used = [c for c in columns_in([each]) if not is_subquery(c.parent or c)]
@@ -204,8 +213,8 @@ def _first_of_each(select: Select, keys: list[Expr]) -> Select:
     """DISTINCT ON, as QUALIFY row_number() OVER (...) = 1."""
     if select.qualify or windows([*keys, *select.order]):
         raise refusal("DISTINCT ON cannot be combined with a window", keys[0], "Use a subquery.")
-    order = exp.Order(expressions=[term.copy() for term in select.order]) if select.order else None
-    place = exp.Window(this=call("row_number"), partition_by=[k.copy() for k in keys], order=order)
+    order = exp.Order(expressions=[copied(term) for term in select.order]) if select.order else None
+    place = exp.Window(this=call("row_number"), partition_by=[copied(k) for k in keys], order=order)
     return replace(select, distinct=False, qualify=exp.EQ(this=place, expression=literal(1)))
 
 

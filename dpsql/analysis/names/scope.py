@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sqlglot import exp
 
 from dpsql.analysis.refusal import refusal
 from dpsql.errors import RefusedError, did_you_mean
-from dpsql.sql.trees import Expr, call
+from dpsql.sql.trees import Expr, call, copied
 from dpsql.sql.types import fold
 
 
@@ -31,7 +32,8 @@ class Scope:
 
     def own(self, node: Expr) -> Expr | None:
         """What a column names among this query's own tables."""
-        found = [name for name in self.names if name.answers(node.text("table"), node.name)]
+        table, alike = node.text("table"), self._by_label.get(fold(node.name), ())
+        found = [name for name in alike if name.answers(table)]
         if len(found) > 1:
             hint = f"Put its table before it, as in {found[0].table or 't'}.{node.name}."
             raise refusal(f"several tables have a column `{node.name}`", node, hint)
@@ -47,6 +49,13 @@ class Scope:
         """What `*` or `table.*` stands for."""
         if not (found := [name for name in self.names if name.answers(item.text("table"))]):
             raise self._unknown(item) if item.text("table") else refusal("* needs a FROM", item)
+        return found
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[Name]]:
+        found: dict[str, list[Name]] = {}
+        for name in self.names:
+            found.setdefault(fold(name.label or ""), []).append(name)
         return found
 
     def _chain(self) -> list["Scope"]:
@@ -70,7 +79,7 @@ def merge(
     equalities: list[Expr] = []
     names = [*left, *right]
     for identifier in using:
-        node = exp.Column(this=identifier.copy())
+        node = exp.Column(this=copied(identifier))
         ours, theirs = Scope(left).find(node), Scope(right).find(node)
         equalities.append(exp.EQ(this=ours, expression=theirs))
         value = {"RIGHT": theirs, "FULL": call("coalesce", ours, theirs)}.get(side, ours)
@@ -82,7 +91,7 @@ def merge(
 
 def placed(value: Expr, written: Expr) -> Expr:
     """A column, remembering where the analyst named it."""
-    copy = value.copy()
+    copy = copied(value)
     copy.meta.update((written.this if isinstance(written, exp.Column) else written).meta)
     return copy
 

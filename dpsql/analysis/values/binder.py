@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from dpsql.sql.data import Data
-from dpsql.sql.trees import Expr, cast, named, select, substitute
+from dpsql.sql.trees import Expr, cast, find_all, named, nodes, select, substitute
 
 Types = Mapping[Expr, str]
 
@@ -30,7 +30,7 @@ def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, s
     """The type of every new part of these scalar expressions, but for literals, which adapt."""
     types: dict[Expr, str] = {}
     unknown: dict[Expr, None] = {}
-    for node in (node for tree in trees for node in tree.walk()):
+    for node in (node for tree in trees for node in nodes(tree)):
         if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
             types[node] = "BOOLEAN"
         elif not isinstance(node, _NOT_VALUES) and node not in columns:
@@ -41,7 +41,7 @@ def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, s
 def types_of(trees: Sequence[Expr], columns: Types, binder: Binder) -> list[str]:
     if not trees:
         return []
-    used = dict.fromkeys(column for tree in trees for column in tree.find_all(exp.Column))
+    used = dict.fromkeys(column for tree in trees for column in find_all(tree, exp.Column))
     names = {column: f"column_{number}" for number, column in enumerate(used)}
 
     def stand_in(node: Expr) -> Expr | None:

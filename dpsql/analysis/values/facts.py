@@ -8,7 +8,7 @@ from sqlglot import exp
 from dpsql.analysis.values.binder import Binder, Types
 from dpsql.policy.model import Declared
 from dpsql.privacy.range import Range
-from dpsql.sql.trees import Expr, conjuncts
+from dpsql.sql.trees import Expr, conjuncts, copied, nodes
 from dpsql.sql.types import Kind, kind
 
 _MAX_WEIGHT = 2000  # nodes, once every column is written out as what it is computed from
@@ -93,16 +93,16 @@ class Facts:
         return Kind.TEXT if node.is_string else Kind.INTEGER if node.is_int else Kind.DECIMAL
 
     def weight(self, value: Expr) -> int:
-        origins = (self.origins.get(n) if isinstance(n, exp.Column) else n for n in value.walk())
+        origins = (self.origins.get(n) if isinstance(n, exp.Column) else n for n in nodes(value))
         return sum(o.weight if isinstance(o, Computed | Drawn) else 1 for o in origins)
 
 
 def computed(value: Expr, facts: Facts) -> Origin:
     weight = 1 + facts.weight(value)
-    return Computed(value.copy(), weight) if weight <= _MAX_WEIGHT else Bounded()
+    return Computed(copied(value), weight) if weight <= _MAX_WEIGHT else Bounded()
 
 
 def drawn(choices: Sequence[tuple[Expr, Facts]], *, nullable: bool) -> Origin:
     weight = sum(10 + facts.weight(value) for value, facts in choices)
-    kept = tuple((value.copy(), facts) for value, facts in choices)
+    kept = tuple((copied(value), facts) for value, facts in choices)
     return Drawn(kept, nullable, weight) if weight <= _MAX_WEIGHT else Bounded()
