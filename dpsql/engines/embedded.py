@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any
 
 import duckdb
 from sqlglot import exp
 
-from dpsql.sql.data import Data, DataColumn
+from dpsql.sql.data import Cell, Data, DataColumn
 from dpsql.sql.trees import to_sql
 
 Connection = duckdb.DuckDBPyConnection
@@ -71,10 +72,10 @@ def inlined(query: exp.Expr, tables: Sequence[Data]) -> tuple[str, list[Data]]:
     """
     steps, long = [], []
     for table in tables:
-        if table.columns and len(table.columns[0].values) > _FEW_ROWS:
-            long.append(table)
-        else:
+        if _is_short(table):
             steps.append(f"{_quoted(table.name)} AS NOT MATERIALIZED ({_rows(table)})")
+        else:
+            long.append(table)
     sql = to_sql(query)
     if not steps or sql.startswith("WITH RECURSIVE "):
         return sql, list(tables)
@@ -88,7 +89,33 @@ def first_line(error: Exception) -> str:
 
 
 def load(cursor: Connection, table: Data) -> None:
-    cursor.execute(f"CREATE OR REPLACE TEMPORARY TABLE {_quoted(table.name)} AS {_rows(table)}")
+    create = f"CREATE OR REPLACE TEMPORARY TABLE {_quoted(table.name)} AS"
+    if _is_short(table):
+        cursor.execute(f"{create} {_rows(table)}")
+        return
+    arrays, items = {}, []
+    for column in table.columns:
+        arrays[column.name] = array = _array(column.values)
+        name = _quoted(column.name)
+        # Through text, as in a short table, so that a float is rounded to its type in the same way.
+        cell = name if array.dtype == float and column.type == "DOUBLE" else f"{name}::VARCHAR"
+        items.append(f"TRY_CAST({cell} AS {column.type}) AS {name}")
+    cursor.register("incoming cells", arrays)
+    cursor.execute(f'''{create} SELECT {", ".join(items)} FROM "incoming cells"''')
+    cursor.unregister("incoming cells")
+
+
+def _is_short(table: Data) -> bool:
+    return not table.columns or len(table.columns[0].values) <= _FEW_ROWS
+
+
+def _array(cells: Sequence[Cell]) -> Any:
+    """Floats, of which DuckDB reads NaN as NULL, or else texts."""
+    import numpy as np
+
+    if set(map(type, cells)) <= {float, NoneType}:
+        return np.array(cells, float)
+    return np.array([cell if cell is None else str(cell) for cell in cells], object)
 
 
 def _rows(table: Data) -> str:

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -20,7 +21,7 @@ from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
 from dpsql.sql.data import SOURCES, Data, DataColumn
-from dpsql.sql.trees import Expr, cast, column, select, to_sql, try_cast
+from dpsql.sql.trees import Expr, cast, column, find_all, select, to_sql, try_cast
 from dpsql.sql.views import source_table, sources_in
 
 
@@ -37,6 +38,8 @@ class Sandbox:
             cursor.execute(f"CREATE SCHEMA empty; CREATE SCHEMA {SOURCES}")
             for name in self._columns:
                 self._create(cursor, exp.table_(name, "empty", quoted=True), None)
+        # Queries have many of these small questions in common, and their answers cannot change.
+        self._columns_of, self._few_rows = lru_cache(self._bind), lru_cache(self._run)
         self._empty, self._naming = self._database.cursor(), threading.Lock()
         self._empty.execute("SET schema = 'empty'")
 
@@ -51,14 +54,15 @@ class Sandbox:
             return [row[0] for row in described.fetchall()]
 
     def types(self, query: Expr) -> list[str]:
-        return [column.type for column in self._bound(to_sql(query))]
+        return [column.type for column in self._columns_of(to_sql(query))]
 
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         self.prepare(query)
         sql, long = inlined(query, tables)
-        joins = query.find(exp.Join)  # it may take long, so it must be open to Ctrl-C
-        brief = not (joins or long or sources_in(query))
-        with _refusing(), session(self._database, *long, brief=brief) as cursor:
+        joins = find_all(query, exp.Join)  # it may take long, so it must be open to Ctrl-C
+        if not (joins or long or sources_in(query)):
+            return list(self._few_rows(sql))
+        with _refusing(), session(self._database, *long) as cursor:
             return fetch(cursor, sql) if joins else cursor.execute(sql).fetchall()
 
     def prepare(self, query: Expr) -> None:
@@ -71,8 +75,9 @@ class Sandbox:
     def heading(self, name: str, query: Expr, *tables: Data) -> Data:
         """A table with the columns of a query on noisy and public tables, and no rows."""
         self.prepare(query)
-        sql, long = inlined(query, tables)
-        return Data(name, self._bound(sql, *long))
+        empty = [Data(t.name, [replace(c, values=[]) for c in t.columns]) for t in tables]
+        sql, unwritten = inlined(query, empty)
+        return Data(name, self._bind(sql, *unwritten) if unwritten else self._columns_of(sql))
 
     def table(self, name: str, query: Expr, *tables: Data) -> Data:
         """That table with its rows, to be handed to the engine."""
@@ -102,11 +107,15 @@ class Sandbox:
         self._empty.close()
         self._database.close()
 
-    def _bound(self, sql: str, *tables: Data) -> list[DataColumn]:
-        with _refusing(), session(self._database, *tables, brief=not tables) as cursor:
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
+        with _refusing(), session(self._database, brief=True) as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def _bind(self, sql: str, *tables: Data) -> tuple[DataColumn, ...]:
+        with _refusing(), session(self._database, *tables, brief=True) as cursor:
             found = cursor.sql(sql)
             columns = zip(found.columns, map(str, found.types), strict=True)
-            return [DataColumn(*column, []) for column in columns]
+            return tuple(DataColumn(*column, ()) for column in columns)
 
     def _copy(self, name: str) -> None:
         engine = self._engine

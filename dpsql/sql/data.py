@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 SOURCES = "source"  # the schema in which an engine shows the policy's tables
 
-Cell = str | int | float | None
+Cell = str | int | float | None  # a float is never NaN
 
 
 @dataclass(frozen=True)
