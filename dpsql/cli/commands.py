@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from dpsql.answer import Row, listing
-from dpsql.cli.chart import chart
 from dpsql.cli.formats import FORMATS, plain
 from dpsql.cli.preview import preview
 from dpsql.cli.terminal import Terminal
@@ -140,6 +139,8 @@ def mode(terminal: Terminal, name: str) -> None:
 
 @_command(".chart", "[COLUMN]", "Draw the last answer as bars, with their error ranges")
 def draw(terminal: Terminal, column: str) -> None:
+    from dpsql.cli.chart import chart  # brings in rich
+
     if terminal.last is None:
         raise ProgrammingError("There is no answer to draw yet. Run a query first.")
     for line in chart(terminal.last, column, terminal.out.width):

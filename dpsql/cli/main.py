@@ -1,6 +1,8 @@
 """The command line: its arguments and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,9 +19,13 @@ Differentially private SQL. With no SQL it opens a shell, or reads statements fr
 
 exit status: 0 answered; 1 policy, data or engine error; 2 usage; 3 refused or not valid SQL;
 4 the budget cannot pay"""
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours. What imports make lasts, so collecting it is in vain.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed by whoever started us
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
@@ -51,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    # These bring in DuckDB, sqlglot and rich, which --help and a usage error do without.
+    # These bring in DuckDB and sqlglot, which --help and a usage error do without.
     from dpsql.cli import commands, script
     from dpsql.cli.terminal import Terminal
     from dpsql.session import Session

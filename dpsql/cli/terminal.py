@@ -1,36 +1,38 @@
-"""Run statements for a person at a terminal: answers to stdout, all else to stderr."""
+"""Run statements for a person at a terminal: answers to stdout, all else to stderr.
 
+rich is imported only when something is drawn, so a script that reads CSV or JSON starts sooner.
+"""
+
+import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Number
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from rich import box
-from rich.cells import cell_len
-from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.table import Table
-from rich.text import Text
-
-from dpsql.answer import Answer, Interval
-from dpsql.cli.formats import as_csv, as_json, printable, with_margin
-from dpsql.curator.intervals.faint import is_mostly_noise
+from dpsql.answer import Answer
+from dpsql.cli.formats import as_csv, as_json, printable
 from dpsql.session import Session
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 MAX_TABLE_ROWS = 1000
 _SPIN_AFTER_SECONDS = 0.3
-_FAINT = "dim italic"  # not every terminal can dim
+_AS_IF_TERMINAL = ("FORCE_COLOR", "TTY_COMPATIBLE")  # rich heeds these
 
 
 class Terminal:
     def __init__(self, session: Session, format_: str) -> None:
         self.session, self.format = session, format_
         self.last: Answer | None = None
-        self.out = Console(highlight=False, markup=False, emoji=False)
-        self._err = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        styled = sys.stderr.isatty() or any(name in os.environ for name in _AS_IF_TERMINAL)
+        self._err = _console(stderr=True) if styled else None
+
+    @cached_property
+    def out(self) -> "Console":
+        return _console(stderr=False)
 
     def run(self, statement: str) -> None:
         with self._spinner():
@@ -57,40 +59,34 @@ class Terminal:
             self.say(f"Note: {note}")
 
     def say(self, message: str, style: str = "dim") -> None:
-        self._err.print(printable(message, lines=True), style=style, soft_wrap=True)
+        if self._err:
+            self._err.print(printable(message, lines=True), style=style, soft_wrap=True)
+        else:
+            print(printable(message, lines=True), file=sys.stderr, flush=True)
 
     def _show_table(self, answer: Answer) -> None:
-        table = Table(box=box.ROUNDED, header_style="bold", border_style="dim")
-        shown = list(zip(answer.rows, answer.intervals, strict=True))[:MAX_TABLE_ROWS]
-        columns, faint = [], []
-        for i, column in enumerate(answer.columns):
-            numeric = any(isinstance(row[i], Number) for row, _ in shown)
-            name = Text(printable(column.name))
-            table.add_column(name, justify="right" if numeric else "left", overflow="fold")
-            values = [(row[i], ends[i]) for row, ends in shown]
-            columns.append(_aligned(values))
-            if count := sum(is_mostly_noise(*value) for value in values):
-                faint.append(f"{count:,} in {name}")
-        for cells in zip(*columns, strict=True):
-            table.add_row(*cells)
-        (self.out if self.out.is_terminal else Console(width=1_000_000)).print(table)
-        if faint:
+        from dpsql.cli.table import print_table
+
+        if faint := print_table(self.out, answer, MAX_TABLE_ROWS):
             self.say(
                 "A value whose ± is half its size or more is mostly noise, and is dimmed: "
                 f"{', '.join(faint)}."
             )
-        if len(answer.rows) > len(shown):
+        if len(answer.rows) > MAX_TABLE_ROWS:
             self.say(
-                f"Only the first {len(shown):,} of {len(answer.rows):,} rows are shown. The csv "
-                "and json formats show all, and history shows a paid answer again for free.",
+                f"Only the first {MAX_TABLE_ROWS:,} of {len(answer.rows):,} rows are shown. The "
+                "csv and json formats show all, and history shows a paid answer again for free.",
                 "yellow",
             )
 
     @contextmanager
     def _spinner(self) -> Iterator[None]:
-        if not self._err.is_terminal:
+        if not (self._err and self._err.is_terminal):
             yield
             return
+        from rich.live import Live
+        from rich.spinner import Spinner
+
         start, spinner = time.monotonic(), Spinner("dots")
 
         def frame() -> Spinner | str:
@@ -102,10 +98,7 @@ class Terminal:
             yield
 
 
-def _aligned(values: list[tuple[Any, Interval | None]]) -> list[Text]:
-    cells = [(*with_margin(*value), _FAINT if is_mostly_noise(*value) else "") for value in values]
-    width = max((cell_len(margin) for _, margin, _ in cells), default=0)
-    return [
-        Text.assemble((text, style), (f" ±{margin[1:].rjust(width - 1)}" if margin else "", "dim"))
-        for text, margin, style in cells
-    ]
+def _console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, highlight=False, markup=False, emoji=False)

@@ -169,3 +169,16 @@ def test_a_closed_pipe_gives_no_traceback(run):
     done = subprocess.run(command, shell=True, capture_output=True, text=True, timeout=60)
     assert len(done.stdout.splitlines()) == 1
     assert "Error" not in done.stderr
+
+
+@pytest.mark.parametrize(("format_", "drawn"), [("csv", []), ("json", []), ("table", ["rich"])])
+def test_a_cold_start_imports_only_what_it_uses(run, monkeypatch, format_, drawn):
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
+        monkeypatch.delenv(name, raising=False)
+    sql = "SELECT abs(id) % 300, AVG(x) FROM t GROUP BY 1"  # too long to be written into SQL
+    command = [sys.executable, "-X", "importtime", "-m", "dpsql", "--format", format_, "-c", sql]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    heavy = {"opendp.prelude", "pandas", "prompt_toolkit", "pyarrow", "pygments", "rich", "scipy"}
+    assert sorted(imported & heavy) == drawn
+    assert "Charged ε = 1." in done.stderr
