@@ -120,3 +120,11 @@ def test_one_person_cannot_choose_how_a_key_is_spelt(make):
         [1 + i % 2]::DOUBLE AS k FROM range(20) t(i)"""
     world = make(rows, one_table("one_row_per_person = true"))
     assert world.rows("SELECT k::VARCHAR, COUNT(*) FROM t GROUP BY k") == [("0.0", 10), ("nan", 10)]
+
+
+def test_a_wide_declared_range_lists_a_key_but_not_its_combinations(make):
+    rows = "SELECT 20000 * (i % 3) AS k, i % 2 = 0 AS b FROM range(30) t(i)"
+    world = make(rows, one_table("one_row_per_person = true", "k = { min = 0, max = 39_999 }"))
+    found = world.rows("SELECT j, COUNT(*) FROM (SELECT k AS j FROM t) GROUP BY j", delta=0)
+    assert found == [(k, 10 * (k % 20000 == 0)) for k in range(40_000)]
+    assert world.plan("SELECT k, b, COUNT(*) FROM t GROUP BY ALL").tables[0].groups is None

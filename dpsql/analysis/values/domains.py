@@ -35,9 +35,10 @@ from dpsql.sql.trees import (
 )
 from dpsql.sql.types import NULL_TYPE, Kind
 
-MAX_RANGE = 10_000  # values of one integer or date range
-MAX_GROUPS = 100_000
-_MAX_COMBINATIONS = 1_000_000
+MAX_RANGE = 10_000  # values of one integer or date range, unless it is declared for a key
+MAX_GROUPS = 100_000  # combinations of keys, which are mostly empty when they are many
+MAX_LISTED = 2**20  # groups that one declared range or one family of public tables lists
+_MAX_COMBINATIONS = MAX_LISTED + 1  # with NULL
 _WHOLE_DAYS = {"day", "week", "month", "quarter", "year", "decade", "century"}
 _WHOLE_DAYS |= {"dayofmonth", "dayofweek", "weekday", "dow", "isodow", "dayofyear", "doy"}
 _OF_THE_DAY = {"date", "dayname", "monthname", "last_day", "isoyear", "yearweek", "weekofyear"}
@@ -73,7 +74,8 @@ def listed_keys(domains: Iterable[Domain]) -> int:
 def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
     """Domains for as many keys as have one. Keys that share an atom share a domain."""
     atoms = _Atoms(facts)
-    written = {i: tree for i, key in enumerate(keys) if (tree := atoms.express(key, add=True))}
+    expressed = (atoms.express(key, add=True) or atoms.declared_range(key) for key in keys)
+    written = {i: tree for i, tree in enumerate(expressed) if tree}
     filters = [tree for c in facts.conditions if (tree := atoms.express(c, add=False))]
     families: list[list[int]] = []
     for position, tree in written.items():
@@ -146,6 +148,16 @@ class _Atoms:
             return self._add(node, _NAMES[called(node)].split(), nullable=True)
         return self._ranged(node) if add else None
 
+    def declared_range(self, key: Expr) -> Expr | None:
+        """An atom for an integer column whose range the owner has declared, however wide."""
+        match self._facts.origin(key):
+            case Computed(value):
+                return self.declared_range(value)
+            case Stored(_, declared) if None not in (declared.min, declared.max):
+                if self._facts.kind(key) is Kind.INTEGER:
+                    return self._ranged(key, most=MAX_LISTED)
+        return None
+
     def _from_parts(self, node: Expr, add: bool) -> Expr | None:
         failed = False
 
@@ -195,14 +207,14 @@ class _Atoms:
                 return None
         return self._add(node, [value for value in values if value is not None], None in values)
 
-    def _ranged(self, node: Expr, *, by_day: bool = False) -> Expr | None:
+    def _ranged(self, node: Expr, *, by_day: bool = False, most: int = MAX_RANGE) -> Expr | None:
         facts = self._facts
         dated = by_day or facts.kind(node) is Kind.DATE
         span = value_range(node, facts)
         if not (dated or is_whole(node, facts)) or span.magnitude > (700_000 if dated else 2**53):
             return None
         numbers = range(math.floor(span.low), math.floor(span.high) + 1)
-        if len(numbers) > MAX_RANGE:
+        if len(numbers) > most:
             return None
         values = [str(dt.date(1970, 1, 1) + dt.timedelta(n) if dated else n) for n in numbers]
         if facts.kind(node) is Kind.FLOAT and any(map(_can_make_nan, node.walk())):
@@ -243,14 +255,16 @@ def _evaluate(
         for name in [atom.column.name]
     ]
     texts = (as_text(value, facts.types[key]) for value, (_, key) in zip(values, keys, strict=True))
-    sources = [s for family in atoms.public.families(trees) for s in atoms.public.sources(family)]
+    families = atoms.public.families(trees)
+    sources = [s for family in families for s in atoms.public.sources(family)]
     sources += [exp.table_(table.name) for table in tables]
-    query = select(texts, *sources[:1]).distinct().limit(MAX_GROUPS + 1)
+    most = MAX_LISTED + 1 if len(families) + len(used) == 1 else MAX_GROUPS
+    query = select(texts, *sources[:1]).distinct(copy=False).limit(most + 1, copy=False)
     query.set("joins", [exp.Join(this=source, kind="CROSS") for source in sources[1:]])
     if conditions:
         query.set("where", exp.Where(this=combine(exp.And, conditions)))
     rows = facts.binder.rows(query, *tables)
-    return frozenset(rows) if len(rows) <= MAX_GROUPS else None
+    return frozenset(rows) if len(rows) <= most else None
 
 
 def _any_null(values: Iterable[Expr]) -> Expr:
