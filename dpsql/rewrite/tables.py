@@ -92,7 +92,8 @@ def selects_groups(aggregation: Aggregation) -> bool:
     listed = listed_keys(aggregation.domains)
     if listed < len(aggregation.keys) or (listed and not aggregation.aggregates):
         return True
-    return math.prod(len(domain.keys) for domain in aggregation.domains) > MAX_GROUPS
+    sizes = [len(domain.keys) for domain in aggregation.domains]
+    return math.prod(sizes) > max([MAX_GROUPS, *sizes])
 
 
 def has_many_cells(aggregation: Aggregation) -> bool:
@@ -180,6 +181,8 @@ def _public_groups(aggregation: Aggregation) -> tuple[Group, ...] | None:
     if selects_groups(aggregation):
         return None
     domains = aggregation.domains
+    if len(domains) == 1:
+        return tuple(sorted(domains[0].keys, key=repr))
     positions = [position for domain in domains for position in domain.positions]
     order = sorted(range(len(positions)), key=positions.__getitem__)
     joined = (sum(parts, ()) for parts in itertools.product(*(domain.keys for domain in domains)))

@@ -128,3 +128,10 @@ def test_a_wide_declared_range_lists_a_key_but_not_its_combinations(make):
     found = world.rows("SELECT j, COUNT(*) FROM (SELECT k AS j FROM t) GROUP BY j", delta=0)
     assert found == [(k, 10 * (k % 20000 == 0)) for k in range(40_000)]
     assert world.plan("SELECT k, b, COUNT(*) FROM t GROUP BY ALL").tables[0].groups is None
+
+
+def test_a_million_groups_can_be_listed(make):
+    rows, columns = "SELECT 1 AS k", "k = { min = 0, max = 1_000_000 }"
+    world = make(rows, one_table("one_row_per_person = true", columns))
+    (table,) = world.plan("SELECT k, COUNT(*) FROM t GROUP BY k", delta=0).tables
+    assert len(table.groups) == 1_000_001
