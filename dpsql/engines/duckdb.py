@@ -19,7 +19,7 @@ from dpsql.engines.sources import DATABASE, Source, open_source
 from dpsql.errors import OperationalError, PolicyError, RefusedError
 from dpsql.policy.model import ForeignKey, Policy, Table
 from dpsql.sql.data import SOURCES, Data
-from dpsql.sql.trees import literal, select, to_sql
+from dpsql.sql.trees import copied, literal, select, to_sql
 from dpsql.sql.types import fold
 
 Measure = Callable[..., list[tuple[Any, ...]]]  # of a query, and the tables that come with it
@@ -115,7 +115,7 @@ class DuckDBEngine:
 
     def _measure(self, kept: Kept, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         try:
-            drop_needless_distinct(query := query.copy(), partial(self._is_unique, kept))
+            drop_needless_distinct(query := copied(query), partial(self._is_unique, kept))
             return kept.rows(query, tables)
         except (duckdb.Error, UnicodeError):
             pass

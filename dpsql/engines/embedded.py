@@ -89,6 +89,7 @@ def first_line(error: Exception) -> str:
 
 
 def load(cursor: Connection, table: Data) -> None:
+    """Make it a temporary table, in place of any of its name."""
     create = f"CREATE OR REPLACE TEMPORARY TABLE {_quoted(table.name)} AS"
     if _is_short(table):
         cursor.execute(f"{create} {_rows(table)}")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, column, select, template
+from dpsql.sql.trees import Expr, column, find_all, select, template
 from dpsql.sql.views import source_table
 
 _ONE_TABLE = {"expressions", "from_", "where", "distinct"}
@@ -17,7 +17,7 @@ _ONE_TABLE = {"expressions", "from_", "where", "distinct"}
 
 def drop_needless_distinct(query: Expr, is_unique: Callable[[str, str], bool]) -> None:
     """In place, wherever one table is filtered and a unique column of it is selected first."""
-    for distinct in list(query.find_all(exp.Distinct)):
+    for distinct in find_all(query, exp.Distinct):
         if not isinstance(inner := distinct.parent, exp.Select) or distinct.args.get("on"):
             continue
         if {name for name, part in inner.args.items() if part} | {"where"} != _ONE_TABLE:
