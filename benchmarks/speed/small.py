@@ -1,6 +1,7 @@
 """What a query and a start cost when there are hardly any rows."""
 
 import itertools
+import os
 import sqlite3
 import subprocess
 import sys
@@ -24,7 +25,7 @@ _POLICIES = {
     "limit declared": f'unit = "person"\nmax_rows = 10\n{events.declared(_GROUPS)}',
     "limit learned": f'unit = "person"\n{events.declared(_GROUPS)}',
 }
-_IMPORTS = "import duckdb, numpy, opendp.measurements, sqlglot"
+_IMPORTS = "import duckdb, numpy, opendp.measurements, rich.console, sqlglot"  # all that it loads
 
 
 def queries(work: Path, turns: int) -> Iterator[Ratio]:
@@ -55,8 +56,10 @@ def cold_start(work: Path, turns: int) -> Iterator[Ratio]:
         "ours": ["-m", "dpsql", "-p", str(policy), "-c", _QUERY.format(0)],
         "imports": ["-c", _IMPORTS],
     }
-    run = partial(subprocess.run, check=True, capture_output=True)
+    compiling = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    run = partial(subprocess.run, check=True, capture_output=True, env=compiling)
     runs = {name: partial(run, [sys.executable, *each]) for name, each in commands.items()}
+    runs["ours"]()  # leaves the bytecode that an installation has
     found = medians(runs, 2 * turns)
     yield Ratio("dpsql -c from a cold start", _IMPORTS, found["ours"], found["imports"], 1.5)
 

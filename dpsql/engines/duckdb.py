@@ -68,13 +68,14 @@ class DuckDBEngine:
     def refresh(self, name: str) -> object:
         """Open a table again if its files have changed, and return their version."""
         errors = suppress(duckdb.Error, OSError, PolicyError)  # which could name a row's line
-        with self._reopening, errors, session(self._database) as cursor:
+        with self._reopening, errors:
             source, version = self._opened[name]
             if source.version() == version:
                 return version
             table, columns = self._policy.tables[fold(name)], self.columns[name]
-            if self._open(cursor, table, columns) == columns:
-                return self._opened[name][1]
+            with session(self._database) as cursor:
+                if self._open(cursor, table, columns) == columns:
+                    return self._opened[name][1]
             self._opened[name] = (source, None)
         raise OperationalError(
             f"The source of `{name}` has changed, and cannot be read as it was. Nothing was "
@@ -84,7 +85,7 @@ class DuckDBEngine:
     def bind(self, query: exp.Expr, *tables: Data) -> None:
         """Check a query against the tables' columns, without reading a row."""
         try:
-            with session(self._database, *tables) as cursor:
+            with session(self._database, *tables, brief=True) as cursor:
                 cursor.sql(to_sql(query))
             return
         except _CANNOT_BIND:

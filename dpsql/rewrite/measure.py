@@ -84,9 +84,8 @@ def totals(people: People) -> Expr:
         if n in people.scaled:
             total, limit = exp.column(f"total_{n}"), slot("limit", n)
             scaled[name] = template(rows.SCALE_DOWN, term=scaled[name], total=total, limit=limit)
-    few = select([GROUP.copy(), *all_named(scaled)], step)
-    few = few.join("heavy", using=["person"], copy=False)
-    others = _by_group(people, step).join("heavy", using=["person"], join_type="anti", copy=False)
+    few = rows.by_person(select([GROUP.copy(), *all_named(scaled)], step), "heavy")
+    others = rows.by_person(_by_group(people, step), "heavy", "ANTI")
     parts = exp.Union(this=others, expression=few, distinct=False)
     query = people.before(_by_group(people, "parts"), heavy=_heavy(people), parts=parts)
     return rows.read_once(query, "heavy")

@@ -41,7 +41,10 @@ def in_groups(aggregation: Aggregation, items: Iterable[Expr], step: str = "inpu
         for name in names
     )
     unique = select([template("MIN(id) AS id"), *map(exp.column, names)], GROUPS)
-    return query.join(grouped(unique).subquery(GROUPS), on=combine(exp.And, same))
+    alias = exp.TableAlias(this=exp.to_identifier(GROUPS))
+    groups = exp.Subquery(this=grouped(unique), alias=alias)
+    query.append("joins", exp.Join(this=groups, on=combine(exp.And, same)))
+    return query
 
 
 def placed(aggregation: Aggregation, items: Iterable[Expr], step: str = "input") -> exp.Select:
@@ -81,8 +84,15 @@ def histograms(columns: Mapping[int, Iterable[str]], step: str = "people") -> ex
 
 
 def with_steps(query: exp.Query, **steps: exp.Query) -> exp.Query:
-    for name, step in steps.items():
-        query = query.with_(name, as_=step, copy=False)
+    aliases = (exp.TableAlias(this=exp.to_identifier(name)) for name in steps)
+    ctes = [exp.CTE(this=s, alias=a) for s, a in zip(steps.values(), aliases, strict=True)]
+    query.set("with_", exp.With(expressions=ctes))
+    return query
+
+
+def by_person(query: exp.Select, step: str, kind: str | None = None) -> exp.Select:
+    """The query, joined in place to a step that has a row for some people."""
+    query.append("joins", exp.Join(this=exp.table_(step), using=[PERSON.this.copy()], kind=kind))
     return query
 
 
