@@ -1,0 +1,1 @@
+"""Accuracy, SQL coverage, time and memory of dpsql beside other libraries."""
