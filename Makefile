@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-quick bench-tiny
 
 demo: .venv/.installed
 	$(BIN)/dpsql demo
@@ -15,8 +15,15 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed
-	$(BIN)/python benchmarks/group_by.py
+# Parts and options go in ARGS, as in: make bench ARGS="--minutes 30"
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks full $(ARGS)
+
+bench-quick: .venv/.installed-bench
+	$(BIN)/python -m benchmarks quick $(ARGS)
+
+bench-tiny: .venv/.installed-bench
+	$(BIN)/python -m benchmarks tiny $(ARGS) --strict
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpsql needs Python 3.11 or newer: run make PYTHON=python3.11")'
@@ -26,6 +33,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+.venv/.installed-bench: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	@touch $@ .venv/.installed
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,bench]'
+	@touch $@ .venv/.installed .venv/.installed-bench

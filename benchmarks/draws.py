@@ -1,6 +1,6 @@
-"""Many answers to one query, by the product's own noise and release steps, without a ledger.
+"""Many answers to one query, by dpsql's own noise and release steps, without a ledger.
 
-Only the exact SQL is spared: each distinct measurement is run once, and its result used again.
+Only the exact SQL is spared. This is the one file of the benchmark that reaches into dpsql.
 """
 
 from collections.abc import Iterator
@@ -9,16 +9,21 @@ from typing import Any
 from unittest import mock
 
 import dpsql
+from benchmarks.tasks import Row
 from dpsql.answer import Answer
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.steps import Measure
 from dpsql.sql.trees import Expr
 
+__all__ = ["Answer", "answers", "at_once"]
 
-def answers(connection: dpsql.Connection, sql: str, cost: Cost, draws: int) -> Iterator[Answer]:
+
+def answers(
+    connection: dpsql.Connection, sql: str, epsilon: float, delta: float, draws: int
+) -> Iterator[Answer]:
     """Every round is run anew for each answer, so bounds are learned afresh."""
     curator = connection._session.curator
-    plan, measure = curator.plan(sql, [], cost), curator._engine.measure
+    plan, measure = curator.plan(sql, [], Cost(epsilon, delta)), curator._engine.measure
     results: dict[tuple[Expr, str], list[Any]] = {}
 
     def remembered(query: Expr, *tables: Any) -> list[Any]:
@@ -31,13 +36,13 @@ def answers(connection: dpsql.Connection, sql: str, cost: Cost, draws: int) -> I
             yield curator._run(plan, lambda: True)
 
 
-def at_once(connection: dpsql.Connection, sql: str, cost: Cost, draws: int) -> Answer:
+def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) -> list[Row]:
     """A row for each draw of a query with no keys and nothing to learn, which is far quicker.
 
     The one measured group is handed to the noise as so many groups.
     """
     curator = connection._session.curator
-    plan, measure = curator.plan(sql, [], cost), curator._engine.measure
+    plan, measure = curator.plan(sql, [], Cost(epsilon, 0)), curator._engine.measure
     (table,) = plan.tables
     if table.keys or [type(step) for step in table.rounds] != [Measure]:
         raise ValueError("The query must have no keys, and all its bounds must be declared.")
@@ -47,4 +52,4 @@ def at_once(connection: dpsql.Connection, sql: str, cost: Cost, draws: int) -> A
 
     with mock.patch.object(curator._engine, "measure", repeated):
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
-        return curator._run(many, lambda: False)
+        return list(curator._run(many, lambda: False).rows)

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+PEOPLE = {"customer": "c_custkey", "orders": "o_custkey"}  # the columns that name a person
 TABLES = {
     "customer": 'unit = "c_custkey"\nmax_rows = 1',
     "orders": """

@@ -1,0 +1,62 @@
+"""dpsql, through its DB-API."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import dpsql
+from benchmarks.data import policies, tpch
+from benchmarks.tasks import (
+    CALLS,
+    DELTA,
+    Column,
+    Gift,
+    Question,
+    Row,
+    Statistic,
+    UnsupportedError,
+    by_group,
+)
+
+
+def statistic(column: Column, name: Statistic, epsilon: float, runs: int) -> Iterator[float]:
+    connection, text = _column(column), f"SELECT {CALLS[name]} FROM t"
+    while True:
+        if runs == 1:
+            rows = connection.cursor().execute(text, epsilon=epsilon).fetchall()
+        else:
+            from benchmarks import draws  # here, to keep it out of the timed import
+
+            rows = draws.at_once(connection, text, epsilon, runs)
+        # A moment is NULL when the noisy count is near 0. The reader then has only the bounds.
+        guess = column.centre(name) if name == "mean" else (column.high - column.low) ** 2 / 8
+        yield from (guess if value is None else value for (value,) in rows)
+
+
+def question(data: Path, asked: Question, gift: Gift, epsilon: float) -> Iterator[dict[str, float]]:
+    while True:
+        yield by_group(sql(data, asked.sql(), epsilon))
+
+
+def sql(data: Path, text: str, epsilon: float) -> list[Row]:
+    try:
+        return _tpch(data).cursor().execute(text, epsilon=epsilon, delta=DELTA).fetchall()
+    except dpsql.RefusedError as error:
+        raise UnsupportedError(str(error)) from error
+
+
+@cache
+def _column(column: Column) -> dpsql.Connection:
+    facts = f"one_row_per_person = true\ncolumns.x = {{ min = {column.low}, max = {column.high} }}"
+    return _connect({"t": (column.path, facts)})
+
+
+@cache
+def _tpch(data: Path) -> dpsql.Connection:
+    return _connect(tpch.described(data))
+
+
+def _connect(tables: dict[str, tuple[Path, str]]) -> dpsql.Connection:
+    """The policy lies in the process's temporary folder, which is removed with the process."""
+    return dpsql.connect(policies.write(Path(tempfile.mkdtemp()) / "dpsql.toml", tables), delta=0)

@@ -1,0 +1,18 @@
+"""All that decides which jobs there are."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.sizes import Size
+from benchmarks.tasks import Column
+
+EPSILON = 1.0  # of every part but utility and coverage
+
+
+@dataclass(frozen=True)
+class Inputs:
+    size: Size
+    folder: Path  # for generated data
+    real: list[Column]
+    suites: dict[str, dict[str, str]]  # the queries of each suite, by title
+    query_folder: Path | None = None

@@ -1,0 +1,54 @@
+"""The report's folder: report.md, its plots, and each part's records as Parquet and CSV."""
+
+import json
+import os
+import platform
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+import psutil
+
+from benchmarks.report import plots
+from benchmarks.report.results import Results
+from benchmarks.report.table import Table, escape
+from benchmarks.running.journal import Record
+
+
+def write(folder: Path, results: Results, tables: Sequence[Table], facts: Sequence[str]) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for part, records in results.records.items():
+        _export(records, folder / part)
+    pictures = []
+    for name, figure in plots.figures(results):
+        figure.savefig(folder / f"{name}.png", dpi=100)
+        pictures.append(f"![{name}]({name}.png)")
+    blocks = ["# Benchmark report", "\n".join(f"- {escape(fact)}" for fact in facts), "## Tables"]
+    blocks += [*(table.markdown() for table in tables), "## Plots", *pictures]
+    (report := folder / "report.md").write_text("\n\n".join(blocks) + "\n", encoding="utf-8")
+    return report
+
+
+def hardware() -> str:
+    chip, listing = platform.machine(), Path("/proc/cpuinfo")
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        if line.startswith("model name"):
+            chip = line.partition(":")[2].strip()
+    return (
+        f"{chip}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"{platform.system()}, Python {platform.python_version()}, DuckDB {duckdb.__version__}"
+    )
+
+
+def _export(records: list[Record], stem: Path) -> None:
+    csv, parquet = stem.with_suffix(".csv"), stem.with_suffix(".parquet")
+    if not records:  # so that none is left from other settings
+        csv.unlink(missing_ok=True)
+        parquet.unlink(missing_ok=True)
+        return
+    with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as plain:
+        (file := Path(scratch) / "records.json").write_text(json.dumps(records))
+        rows = plain.read_json(str(file), sample_size=-1)
+        rows.write_parquet(str(parquet))
+        rows.write_csv(str(csv))
