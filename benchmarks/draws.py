@@ -11,6 +11,7 @@ from unittest import mock
 import dpsql
 from benchmarks.tasks import Row
 from dpsql.answer import Answer
+from dpsql.curator.curator import Curator
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.steps import Measure
 from dpsql.sql.trees import Expr
@@ -22,7 +23,7 @@ def answers(
     connection: dpsql.Connection, sql: str, epsilon: float, delta: float, draws: int
 ) -> Iterator[Answer]:
     """Every round is run anew for each answer, so bounds are learned afresh."""
-    curator = connection._session.curator
+    curator = _curator(connection)
     plan, measure = curator.plan(sql, [], Cost(epsilon, delta)), curator._engine.measure
     results: dict[tuple[Expr, str], list[Any]] = {}
 
@@ -41,7 +42,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
 
     The one measured group is handed to the noise as so many groups.
     """
-    curator = connection._session.curator
+    curator = _curator(connection)
     plan, measure = curator.plan(sql, [], Cost(epsilon, 0)), curator._engine.measure
     (table,) = plan.tables
     if table.keys or [type(step) for step in table.rounds] != [Measure]:
@@ -53,3 +54,8 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
     with mock.patch.object(curator._engine, "measure", repeated):
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
         return list(curator._run(many, lambda: False).rows)
+
+
+def _curator(connection: dpsql.Connection) -> Curator:
+    assert connection._session, "the connection is closed"
+    return connection._session.curator

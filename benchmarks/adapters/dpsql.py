@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import dpsql
 from benchmarks.data import policies, tpch
 from benchmarks.tasks import (
     CALLS,
@@ -18,6 +17,7 @@ from benchmarks.tasks import (
     UnsupportedError,
     by_group,
 )
+from dpsql import Connection, RefusedError, connect
 
 
 def statistic(column: Column, name: Statistic, epsilon: float, runs: int) -> Iterator[float]:
@@ -42,21 +42,21 @@ def question(data: Path, asked: Question, gift: Gift, epsilon: float) -> Iterato
 def sql(data: Path, text: str, epsilon: float) -> list[Row]:
     try:
         return _tpch(data).cursor().execute(text, epsilon=epsilon, delta=DELTA).fetchall()
-    except dpsql.RefusedError as error:
-        raise UnsupportedError(str(error)) from error
+    except RefusedError as error:
+        raise UnsupportedError(str(error).removeprefix("Refused: ")) from error
 
 
 @cache
-def _column(column: Column) -> dpsql.Connection:
+def _column(column: Column) -> Connection:
     facts = f"one_row_per_person = true\ncolumns.x = {{ min = {column.low}, max = {column.high} }}"
     return _connect({"t": (column.path, facts)})
 
 
 @cache
-def _tpch(data: Path) -> dpsql.Connection:
+def _tpch(data: Path) -> Connection:
     return _connect(tpch.described(data))
 
 
-def _connect(tables: dict[str, tuple[Path, str]]) -> dpsql.Connection:
+def _connect(tables: dict[str, tuple[Path, str]]) -> Connection:
     """The policy lies in the process's temporary folder, which is removed with the process."""
-    return dpsql.connect(policies.write(Path(tempfile.mkdtemp()) / "dpsql.toml", tables), delta=0)
+    return connect(policies.write(Path(tempfile.mkdtemp()) / "dpsql.toml", tables), delta=0)

@@ -75,7 +75,9 @@ def _rewrite(dataset: Any, text: str, units: list[Any], epsilon: float, rows: in
             max_multiplicity_share=1,
             max_privacy_unit_groups=rows,
         )
-    except RuntimeError as error:
+    except BaseException as error:  # it refuses some SQL by a panic
+        if not isinstance(error, RuntimeError) and "not yet implemented" not in str(error):
+            raise
         raise UnsupportedError(str(error)) from error
     return str(private.relation().to_query())
 

@@ -35,29 +35,36 @@ class Reader(PostgresReader):  # type: ignore[misc]
 
 
 def statistic(column: Column, name: Statistic, epsilon: float, runs: int) -> Iterator[float]:
-    centre, text = column.centre(name), f"SELECT {CALLS[name]} FROM t"
-    x = {"type": "float", "lower": column.low - centre, "upper": column.high - centre}
+    """It refuses large noise, so here and for people the values are scaled to at most 1."""
+    centre, text = column.centre(name), f"SELECT {CALLS[name]} FROM s"
+    connection, low, high = shared.centred(column, name), column.low - centre, column.high - centre
+    unit = max(-low, high)
+    connection.execute(f"CREATE VIEW s AS SELECT x / {unit:.17e} AS x FROM t")
+    x = {"type": "float", "lower": low / unit, "upper": high / unit}
     table = {"row_privacy": True, "censor_dims": False, "clamp_counts": True, "x": x}
-    private = _private(Reader(shared.centred(column, name), runs), {"t": table}, text, epsilon)
+    private = _private(Reader(connection, runs), {"s": table}, text, epsilon)
+    factor = unit ** {"count": 0, "sum": 1, "mean": 1, "var": 2}[name]
     while True:
-        for (value,) in private.execute(text)[1:]:
-            yield min(max(value + centre, column.low), column.high) if name == "mean" else value
+        for (scaled,) in private.execute(text)[1:]:
+            value = scaled * factor
+            yield min(max(value, low), high) + centre if name == "mean" else value
 
 
 def question(data: Path, asked: Question, gift: Gift, epsilon: float) -> Iterator[dict[str, float]]:
     bounds, connection = gift.laplace, shared.tables(data)
-    connection.execute(f"CREATE TABLE t AS {asked.flat(folded=bounds.folded)}")
+    rows = connection.sql(asked.flat(folded=bounds.folded))
+    rows.select(f"person, grp, x / {bounds.high:.17e} AS x").create("t")
     table = {
         "max_ids": bounds.rows,
         "censor_dims": False,  # the groups are public, and none is empty
         "person": {"type": "int", "private_id": True},
         "grp": {"type": "string"},
-        "x": {"type": "float", "lower": 0, "upper": bounds.high},
+        "x": {"type": "float", "lower": 0, "upper": 1},
     }
     text = "SELECT grp, SUM(x) FROM t GROUP BY grp"
     private = _private(Reader(connection), {"t": table}, text, epsilon)
     while True:
-        yield dict(private.execute(text)[1:])
+        yield {group: total * bounds.high for group, total in private.execute(text)[1:]}
 
 
 def sql(data: Path, text: str, epsilon: float) -> list[Row]:
@@ -72,12 +79,14 @@ def sql(data: Path, text: str, epsilon: float) -> list[Row]:
 def _private(
     reader: Reader, tables: dict[str, Any], text: str, epsilon: float, delta: float = 0
 ) -> Any:
-    """Its ε is for each noisy column, so divide the query's by the cost of the query at 1."""
-    metadata = {"": {"": tables}}
-    unit = snsql.Privacy(epsilon=1.0, delta=delta)
-    columns = round(snsql.sql.PrivateReader(reader, metadata, unit).get_privacy_cost(text)[0]) or 1
-    share = snsql.Privacy(epsilon=epsilon / columns, delta=delta / columns)
-    return snsql.sql.PrivateReader(reader, metadata, share)
+    """Its ε is for each noisy column, so divide the query's by their number."""
+
+    def sharing(columns: int) -> Any:
+        privacy = snsql.Privacy(epsilon=epsilon / columns, delta=delta / columns)
+        return snsql.sql.PrivateReader(reader, {"": {"": tables}}, privacy)
+
+    # Its public `get_privacy_cost` composes these, which overflows at a large ε.
+    return sharing(sum(map(bool, sharing(1)._get_mechanism_costs(text))) or 1)
 
 
 @cache

@@ -6,6 +6,7 @@ that are empty, and may leave out small ones. The order of rows is not judged.
 
 import datetime
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -79,7 +80,9 @@ class Truth:
         for n in (n for n, measure in enumerate(self.measures) if measure):
             match _plain(row[n]), _plain(true[n]):
                 case float(given), float(wanted):
-                    close = abs(given - wanted) <= self.tolerance * abs(wanted) + slack[n]
+                    rounding = isinstance(true[n], int)  # a count may be cut down, not rounded
+                    near = self.tolerance * abs(wanted) + slack[n]
+                    close = abs(given - wanted) <= max(near, rounding)
                 case float(given), None:  # the sum of no rows is about 0
                     close = abs(given) <= max(slack[n], 1)
                 case datetime.datetime() as day, datetime.datetime() as true_day:
@@ -178,6 +181,8 @@ def _plain(cell: Any) -> Any:
             return cell.replace(tzinfo=None)
         case datetime.date():
             return datetime.datetime.combine(cell, datetime.time())
+        case str() if re.fullmatch(r"-?\d{1,15}(\.\d+)?", cell):
+            return float(cell)
         case str() | None:
             return cell
     return str(cell)

@@ -1,6 +1,6 @@
 """Measure how often the 95% interval of an expression holds the truth, through the public API.
 
-    python benchmarks/coverage.py [--people 300] [--epsilon 1] [--trials 4000]
+    python -m benchmarks.studies.coverage [--people 300] [--epsilon 1] [--trials 4000]
 
 Every trial is a group with the same rows and its own noise. Nothing is clipped to a bound.
 
@@ -11,21 +11,14 @@ covered  the share of those intervals that hold the truth
 
 import argparse
 import statistics
-import tempfile
-import warnings
-from pathlib import Path
+from typing import Any
 
-import duckdb
+from benchmarks.studies import worlds
 
-import dpsql
-
-ROWS = """SELECT g, i % 4 AS k, i ** 1.5 / $people ** 1.5 * 100 AS x, 1000.0 + i % 11 AS narrow,
+ROWS = """SELECT g, i % 4 AS k, i ** 1.5 / {people} ** 1.5 * 100 AS x, 1000.0 + i % 11 AS narrow,
     (i * 7 % 50 - 10)::INT AS y, i % 10 / 100 AS discount
-    FROM range($trials) a(g), range($people) b(i)"""
-POLICY = """budget.epsilon = 1e9
-[tables.t]
-source = "t.parquet"
-one_row_per_person = true
+    FROM range({trials}) a(g), range({people}) b(i)"""
+FACTS = """one_row_per_person = true
 [tables.t.columns]
 g = {{ min = 0, max = {last} }}
 k = {{ min = 0, max = 3 }}
@@ -78,23 +71,18 @@ def main() -> None:
     parser.add_argument("--epsilon", type=float, default=1)
     parser.add_argument("--trials", type=int, default=4000)
     options = parser.parse_args()
-    warnings.simplefilter("ignore", dpsql.Warning)
-    with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as plain:
-        policy = Path(scratch) / "dpsql.toml"
-        policy.write_text(POLICY.format(last=options.trials - 1), encoding="utf-8")
-        sizes = {"people": options.people, "trials": options.trials}
-        plain.sql(ROWS, params=sizes).write_parquet(f"{scratch}/t.parquet")
-        plain.read_parquet(f"{scratch}/t.parquet").filter("g = 0").create("t")
-        print(f"{options.trials:,} trials of {options.people:,} people at ε = {options.epsilon:g}")
-        print("  given  covered       ±")
-        with dpsql.connect(policy, epsilon=options.epsilon) as connection:
-            for name, sql in QUERIES.items():
-                ((truth,),) = plain.execute(sql).fetchall()
-                cells = [cell for (cell,) in connection.cursor().execute(sql).intervals]
-                print(f"{summary(cells, truth)}  {name}", flush=True)
+    rows = ROWS.format(people=options.people, trials=options.trials)
+    print(f"{options.trials:,} trials of {options.people:,} people at ε = {options.epsilon:g}")
+    print("  given  covered       ±")
+    with worlds.made({"t": (rows, FACTS.format(last=options.trials - 1))}) as (connection, plain):
+        plain.execute("CREATE TEMP TABLE t AS FROM t WHERE g = 0")
+        for name, sql in QUERIES.items():
+            ((truth,),) = plain.execute(sql).fetchall()
+            cursor = connection.cursor().execute(sql, epsilon=options.epsilon)
+            print(f"{summary([cell for (cell,) in cursor.intervals], truth)}  {name}", flush=True)
 
 
-def summary(cells: list, truth: float) -> str:
+def summary(cells: list[Any], truth: float) -> str:
     if not (given := [cell for cell in cells if cell]):
         return f"{0:7.1%}{'':17}"
     covered = sum(low <= truth <= high for low, high in given) / len(given)

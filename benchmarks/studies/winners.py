@@ -3,18 +3,14 @@
 Each query is run with and without its count selected. The loss of an answer is the true score of
 the best k groups less that of those that it gives, so an open place loses all its score.
 
-    python benchmarks/winners.py [runs]
+    python -m benchmarks.studies.winners [runs]
 """
 
 import statistics
 import sys
-import tempfile
-import warnings
-from pathlib import Path
-
-import duckdb
 
 import dpsql
+from benchmarks.studies import worlds
 
 PAGES, EPSILON = 200, 0.2
 # Popularity falls gently, so that the calls near the top are close.
@@ -36,18 +32,6 @@ CASES = [
 ]
 
 
-def write(folder: Path, plain: duckdb.DuckDBPyConnection) -> Path:
-    policy = "[budget]\nepsilon = 1e9\n"
-    for name, query in TABLES.items():
-        plain.execute(f"CREATE TABLE {name} AS {query}")
-        plain.table(name).write_parquet(str(folder / f"{name}.parquet"))
-        policy += f'[tables.{name}]\nsource = "{name}.parquet"\nunit = "id"\n'
-        policy += "max_rows = 1\n" * (name == "poll")
-        policy += f"columns.page = {{ min = 0, max = {PAGES - 1} }}\n"
-    (folder / "dpsql.toml").write_text(policy, encoding="utf-8")
-    return folder / "dpsql.toml"
-
-
 def compare(
     con: dpsql.Connection, true: dict[int, int], case: tuple[str, str, int], runs: int
 ) -> list[str]:
@@ -56,21 +40,18 @@ def compare(
     best, cells = sum(sorted(true.values(), reverse=True)[:k]), []
     for items in (f"page, {score}", "page"):
         sql = f"SELECT {items} FROM {table} GROUP BY 1 ORDER BY {score} DESC LIMIT {k}"
-        answers = [con.cursor().execute(sql).fetchall() for _ in range(runs)]
+        answers = [con.cursor().execute(sql, epsilon=EPSILON).fetchall() for _ in range(runs)]
         losses = [best - sum(true.get(row[0], 0) for row in rows) for rows in answers]
         cells.append(f"{statistics.mean(losses):.1f} ± {statistics.stdev(losses) / runs**0.5:.1f}")
     return [*cells, f"{sum(map(len, answers)) / (runs * k):.0%}"]
 
 
 def main(runs: int) -> None:
-    warnings.simplefilter("ignore")
+    facts = f'unit = "id"\ncolumns.page = {{ min = 0, max = {PAGES - 1} }}\n'
+    tables = {t: (rows, facts + "max_rows = 1" * (t == "poll")) for t, rows in TABLES.items()}
     print("| table | score | k | loss, count selected | loss, winners only | places filled |")
     print("|---|---|---|---|---|---|")
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        duckdb.connect() as plain,
-        dpsql.connect(write(Path(folder), plain), epsilon=EPSILON) as con,
-    ):
+    with worlds.made(tables) as (con, plain):
         for table, score, k in CASES:
             true = dict(plain.sql(f"SELECT page, {score} FROM {table} GROUP BY 1").fetchall())
             cells = compare(con, true, (table, score, k), runs)

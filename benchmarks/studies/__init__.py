@@ -1,0 +1,1 @@
+"""Closer looks at dpsql alone. Run one with python -m benchmarks.studies.NAME."""
