@@ -9,10 +9,10 @@ from functools import partial
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Row, listing
 from dpsql.curator import rounds
-from dpsql.curator.columns import without_rows
+from dpsql.curator.columns import without_intervals, without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb import DuckDBEngine, Measure
 from dpsql.engines.sandbox import Sandbox
 from dpsql.errors import OperationalError, RefusedError, point_into
 from dpsql.ledger import Ledger
@@ -90,8 +90,9 @@ class Curator:
         for table in planned.tables:
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
-            data, known, more = rounds.run(table, partial(self._measure, inputs), pay_delta)
-            noisy.append(data)
+            with self._engine.reading() as measure:
+                data, known, more = rounds.run(table, partial(_with, inputs, measure), pay_delta)
+            noisy.append(without_intervals(table, data))
             outputs += (Released(table, known, data, output) for output in table.outputs)
             notes += more
         types, rows = self._sandbox.release(planned.release, *noisy)
@@ -99,13 +100,14 @@ class Curator:
         return Answer(
             [Field(*pair) for pair in zip(planned.names, types[:width], strict=True)],
             [row[:width] for row in rows],
-            [margins.intervals(row) for row in rows],
+            margins.intervals(rows),
             planned.cost,
             list(dict.fromkeys([*notes, *margins.notes()])),
         )
 
-    def _measure(self, inputs: list[Data], query: Expr, *tables: Data) -> list[Row]:
-        return self._engine.measure(query, *inputs, *tables)
+
+def _with(inputs: list[Data], measure: Measure, query: Expr, *tables: Data) -> list[Row]:
+    return measure(query, *inputs, *tables)
 
 
 class _Bill:

@@ -1,16 +1,17 @@
 """What both embedded DuckDBs, the engine and the sandbox, need."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any
 
 import duckdb
 from sqlglot import exp
 
-from dpsql.sql.data import Data
-from dpsql.sql.trees import literal, named, select, template, to_sql, try_cast
+from dpsql.sql.data import Cell, Data, DataColumn
+from dpsql.sql.trees import to_sql
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -23,6 +24,7 @@ _SETTINGS = {
     # This pass evaluates functions on a column's smallest and largest value, outside any TRY.
     "disabled_optimizers": "statistics_propagation",
 }
+_FEW_ROWS = 200
 
 
 def connect(**settings: str) -> Connection:
@@ -30,13 +32,17 @@ def connect(**settings: str) -> Connection:
 
 
 @contextmanager
-def session(database: Connection, *tables: Data) -> Iterator[Connection]:
-    """A cursor for one thread's use, which alone sees the given tables."""
+def session(database: Connection, *tables: Data, brief: bool = False) -> Iterator[Connection]:
+    """A cursor for one thread's use, which alone sees the given tables.
+
+    A `brief` one is for work that ends before DuckDB would draw a progress bar.
+    """
     with database.cursor() as cursor:
         try:
-            cursor.execute("SET enable_progress_bar = false")
+            if not brief:
+                cursor.execute("SET enable_progress_bar = false")
             for table in tables:
-                _load(cursor, table)
+                load(cursor, table)
             yield cursor
         except (KeyboardInterrupt, RuntimeError) as error:
             cursor.interrupt()  # or closing it would wait for the query
@@ -45,9 +51,9 @@ def session(database: Connection, *tables: Data) -> Iterator[Connection]:
             raise
 
 
-def fetch(cursor: Connection, query: exp.Expr) -> list[tuple[Any, ...]]:
+def fetch(cursor: Connection, query: exp.Expr | str) -> list[tuple[Any, ...]]:
     """A query's rows. It runs on a thread of its own, as DuckDB can be deaf to Ctrl-C for long."""
-    sql = to_sql(query)
+    sql = query if isinstance(query, str) else to_sql(query)
     with ThreadPoolExecutor(1) as pool:
         rows = pool.submit(lambda: cursor.execute(sql).fetchall())
         try:
@@ -59,22 +65,74 @@ def fetch(cursor: Connection, query: exp.Expr) -> list[tuple[Any, ...]]:
         return rows.result()
 
 
+def inlined(query: exp.Expr, tables: Sequence[Data]) -> tuple[str, list[Data]]:
+    """The query's SQL with the short tables written into it, and the tables still to be loaded.
+
+    Loading takes a statement, but tells DuckDB a table's length, by which it orders joins.
+    """
+    steps, long = [], []
+    for table in tables:
+        if _is_short(table):
+            steps.append(f"{_quoted(table.name)} AS NOT MATERIALIZED ({_rows(table)})")
+        else:
+            long.append(table)
+    sql = to_sql(query)
+    if not steps or sql.startswith("WITH RECURSIVE "):
+        return sql, list(tables)
+    rest = f", {sql.removeprefix('WITH ')}" if sql.startswith("WITH ") else f" {sql}"
+    return f"WITH {', '.join(steps)}{rest}", long
+
+
 def first_line(error: Exception) -> str:
     """DuckDB's message without the name of the error and the echo of the SQL."""
     return str(error).split("\n")[0].split(" Error: ", 1)[-1].rstrip(".!")
 
 
-def _load(cursor: Connection, table: Data) -> None:
-    # One JSON text a column is many times quicker to bind than a Python list.
-    cells = template("""UNNEST(from_json(?, '["VARCHAR"]'))""")
-    items = [
-        named(try_cast(cells, column.type), column.name, quoted=True) for column in table.columns
-    ]
-    values = [json.dumps(list(column.values)) for column in table.columns]
-    create = exp.Create(
-        this=exp.table_(table.name),
-        kind="TABLE",
-        properties=exp.Properties(expressions=[exp.TemporaryProperty()]),
-        expression=select(items or [named(literal(None), "nothing")]),
-    )
-    cursor.execute(to_sql(create), values)
+def load(cursor: Connection, table: Data) -> None:
+    """Make it a temporary table, in place of any of its name."""
+    create = f"CREATE OR REPLACE TEMPORARY TABLE {_quoted(table.name)} AS"
+    if _is_short(table):
+        cursor.execute(f"{create} {_rows(table)}")
+        return
+    arrays, items = {}, []
+    for column in table.columns:
+        arrays[column.name] = array = _array(column.values)
+        name = _quoted(column.name)
+        # Through text, as in a short table, so that a float is rounded to its type in the same way.
+        cell = name if array.dtype == float and column.type == "DOUBLE" else f"{name}::VARCHAR"
+        items.append(f"TRY_CAST({cell} AS {column.type}) AS {name}")
+    cursor.register("incoming cells", arrays)
+    cursor.execute(f'''{create} SELECT {", ".join(items)} FROM "incoming cells"''')
+    cursor.unregister("incoming cells")
+
+
+def _is_short(table: Data) -> bool:
+    return not table.columns or len(table.columns[0].values) <= _FEW_ROWS
+
+
+def _array(cells: Sequence[Cell]) -> Any:
+    """Floats, of which DuckDB reads NaN as NULL, or else texts."""
+    import numpy as np
+
+    if set(map(type, cells)) <= {float, NoneType}:
+        return np.array(cells, float)
+    return np.array([cell if cell is None else str(cell) for cell in cells], object)
+
+
+def _rows(table: Data) -> str:
+    """As text: a tree would take longer to build and print than DuckDB takes to run it."""
+    items = (f"{_cells(column)} AS {_quoted(column.name)}" for column in table.columns)
+    empty = table.columns and not table.columns[0].values
+    return f"SELECT {', '.join(items) or 'NULL AS nothing'}{' LIMIT 0' if empty else ''}"
+
+
+def _cells(column: DataColumn) -> str:
+    if not column.values:
+        return f"CAST(NULL AS {column.type})"
+    # One JSON text a column is many times quicker than a list. It is ASCII, and has no quote.
+    text = json.dumps(list(column.values)).replace("'", r"\u0027")
+    return f"""TRY_CAST(UNNEST(from_json('{text}', '["VARCHAR"]')) AS {column.type})"""
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, columns_in
+from dpsql.sql.trees import Expr, columns_in, copied, find_all
 
 Views = Mapping[str, Expr]  # each after those that it reads
+
+_SHARED = "shared"
 
 
 def source_table(name: str) -> exp.Table:
@@ -16,12 +18,22 @@ def source_table(name: str) -> exp.Table:
 
 def sources_in(query: Expr) -> list[str]:
     """The policy's tables that a query names."""
-    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if t.db == SOURCES))
+    return list(dict.fromkeys(t.name for t in find_all(query, exp.Table) if t.db == SOURCES))
 
 
 def names_in(query: Expr) -> list[str]:
     """The other tables that it names."""
-    return list(dict.fromkeys(t.name for t in query.find_all(exp.Table) if not t.db))
+    return list(dict.fromkeys(t.name for t in find_all(query, exp.Table) if not t.db))
+
+
+def share(step: exp.CTE) -> None:
+    """Mark a step that later queries may start with too, so that an engine can keep its rows."""
+    step.set("materialized", True)
+    step.meta[_SHARED] = True
+
+
+def is_shared(step: exp.CTE) -> bool:
+    return _SHARED in step.meta
 
 
 def reached(query: Expr, views: Views) -> set[str]:
@@ -36,17 +48,17 @@ def with_views(query: Expr, views: Views) -> Expr:
     """The query under a WITH of the views that it needs."""
     needed = reached(query, views) if views else ()
     ctes = [
-        exp.CTE(this=view.copy(), alias=exp.TableAlias(this=exp.to_identifier(name)))
+        exp.CTE(this=copied(view), alias=exp.TableAlias(this=exp.to_identifier(name)))
         for name, view in views.items()
         if name in needed
     ]
     if ctes:
-        query = query.copy()
+        query = copied(query)
         query.set("with_", exp.With(expressions=ctes))
     return query
 
 
 def unbound(query: Expr) -> list[Expr]:
     """The columns that it takes from outside. No two tables may have one alias."""
-    aliases = {alias.name for alias in query.find_all(exp.TableAlias)} | {""}
+    aliases = {alias.name for alias in find_all(query, exp.TableAlias)} | {""}
     return [column for column in columns_in([query]) if column.text("table") not in aliases]
