@@ -28,6 +28,7 @@ PARTS = """parts:
   people    error where a person has many rows, on TPC-H data
   scale     time and peak memory against rows
   utility   error against ε for count, sum, mean and variance
+  speed     dpsql alone, as ratios to baselines; --minutes does not limit it
 
 A run resumes where the last one with the same settings stopped. See docs/benchmarking.md."""
 

@@ -50,7 +50,7 @@ def perform(asked: Comparison, console: Console) -> None:
         schedule = Schedule("utility", False, journal, asked.limits, allowance=asked.allowance)
         schedule.run(utility.cells([column], asked.epsilons, asked.runs), ready.workers, progress)
         records = {"utility": journal.everything("utility")}
-    results = Results(asked.libraries, ready.versions, records, [], asked.runs, 0)
+    results = Results(asked.libraries, ready.versions, records, [], asked.runs, 0, {})
     next(sections.libraries(results)).show(console)
     Table(
         f"Exact statistics of {asked.column}",

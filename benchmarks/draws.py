@@ -3,17 +3,23 @@
 Only the exact SQL is spared. This is the one file of the benchmark that reaches into dpsql.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
-from unittest import mock
+
+# dpsql puts these off until its first query. Here they are timed as imports, like a peer's.
+import opendp.measurements  # noqa: F401
 
 import dpsql
+import dpsql.session
 from benchmarks.tasks import Row
 from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
+from dpsql.engines.duckdb import Measure
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.steps import Measure
+from dpsql.rewrite import steps
 from dpsql.sql.trees import Expr
 
 __all__ = ["Answer", "answers", "at_once"]
@@ -23,16 +29,15 @@ def answers(
     connection: dpsql.Connection, sql: str, epsilon: float, delta: float, draws: int
 ) -> Iterator[Answer]:
     """Every round is run anew for each answer, so bounds are learned afresh."""
-    curator = _curator(connection)
-    plan, measure = curator.plan(sql, [], Cost(epsilon, delta)), curator._engine.measure
-    results: dict[tuple[Expr, str], list[Any]] = {}
+    results: dict[tuple[Expr, str], list[Row]] = {}
 
-    def remembered(query: Expr, *tables: Any) -> list[Any]:
+    def remembered(measure: Measure, query: Expr, *tables: Any) -> list[Row]:
         if (key := (query, repr(tables))) not in results:
             results[key] = measure(query, *tables)
         return results[key]
 
-    with mock.patch.object(curator._engine, "measure", remembered):
+    with _measuring(connection, remembered) as curator:
+        plan = curator.plan(sql, [], Cost(epsilon, delta))
         for _ in range(draws):
             yield curator._run(plan, lambda: True)
 
@@ -42,20 +47,33 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
 
     The one measured group is handed to the noise as so many groups.
     """
-    curator = _curator(connection)
-    plan, measure = curator.plan(sql, [], Cost(epsilon, 0)), curator._engine.measure
-    (table,) = plan.tables
-    if table.keys or [type(step) for step in table.rounds] != [Measure]:
-        raise ValueError("The query must have no keys, and all its bounds must be declared.")
 
-    def repeated(query: Expr, *tables: Any) -> list[Any]:
+    def repeated(measure: Measure, query: Expr, *tables: Any) -> list[Row]:
         return [(n, *row[1:]) for row in measure(query, *tables) for n in range(draws)]
 
-    with mock.patch.object(curator._engine, "measure", repeated):
+    with _measuring(connection, repeated) as curator:
+        plan = curator.plan(sql, [], Cost(epsilon, 0))
+        (table,) = plan.tables
+        if table.keys or [type(step) for step in table.rounds] != [steps.Measure]:
+            raise ValueError("The query must have no keys, and all its bounds must be declared.")
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
         return list(curator._run(many, lambda: False).rows)
 
 
-def _curator(connection: dpsql.Connection) -> Curator:
+@contextmanager
+def _measuring(connection: dpsql.Connection, around: Callable[..., list[Row]]) -> Iterator[Curator]:
+    """The connection's curator, whose exact measurements pass through `around`."""
     assert connection._session, "the connection is closed"
-    return connection._session.curator
+    curator = connection._session.curator
+    reading = curator._engine.reading
+
+    @contextmanager
+    def wrapped() -> Iterator[Measure]:
+        with reading() as measure:
+            yield partial(around, measure)
+
+    vars(curator._engine)["reading"] = wrapped
+    try:
+        yield curator
+    finally:
+        del vars(curator._engine)["reading"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks.parts import coverage, people, scale, utility
+from benchmarks.parts import coverage, people, scale, speed, utility
 from benchmarks.parts.inputs import Inputs
 from benchmarks.report import files, sections
 from benchmarks.report.results import Results
@@ -45,6 +45,7 @@ PARTS: dict[str, Contest | Solo] = {
     "people": Contest(people.jobs, sections.people, 2),
     "scale": Contest(scale.jobs, sections.scale, 6, timed=True),
     "utility": Contest(utility.jobs, sections.utility, 6),
+    "speed": Solo(speed.measure, sections.speed),
 }
 
 
@@ -74,7 +75,9 @@ def perform(run: Run, console: Console) -> list[str]:
     for name, version in ready.versions.items():
         journal.add("versions", name, "version", {"version": version})
     with (history := journal.folder / "commands.txt").open("a", encoding="utf-8") as file:
-        print(f"Run on {datetime.date.today()}: {run.command}", file=file)
+        print(
+            f"Run on {datetime.date.today()} at commit {files.commit()}: {run.command}", file=file
+        )
     deadline, left = time.monotonic() + run.seconds, [name for name in PARTS if name in run.parts]
     while left:
         share = PARTS[left[0]].share / (sum(PARTS[name].share for name in left) or 1)
@@ -88,6 +91,7 @@ def perform(run: Run, console: Console) -> list[str]:
         run.published,
         run.inputs.size.runs,
         utility.count(run.inputs),
+        {suite: len(queries) for suite, queries in run.inputs.suites.items()},
     )
     facts = [files.hardware(), f"dpsql's source and adapter have the fingerprint {prints[OURS]}"]
     _report(
@@ -130,7 +134,7 @@ def _report(run: Run, results: Results, facts: list[str], console: Console) -> N
 def _settings(run: Run) -> str:
     """A name that changes with anything that could change a record, apart from its library."""
     code = [PACKAGE / "tasks.py", PACKAGE / "running/worker.py"]
-    code += [*PACKAGE.glob("parts/*.py"), *PACKAGE.glob("data/*.py"), *PACKAGE.glob("speed/*.py")]
+    code += [*PACKAGE.glob("parts/*.py"), *PACKAGE.glob("data/*.py")]
     inputs, limits = run.inputs, run.limits
     facts = [repr(inputs.size), [each.path.name for each in inputs.real], inputs.suites]
     described = json.dumps([facts, limits.seconds, limits.gigabytes, files.hardware()])

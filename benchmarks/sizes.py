@@ -41,7 +41,7 @@ TINY = Size(
 )
 QUICK = Size(
     "quick",
-    minutes=4,
+    minutes=5.5,
     patience=45,
     runs=200,
     epsilons=3,

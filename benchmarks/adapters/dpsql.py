@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from benchmarks import draws
 from benchmarks.data import policies, tpch
 from benchmarks.tasks import (
     CALLS,
@@ -26,8 +27,6 @@ def statistic(column: Column, name: Statistic, epsilon: float, runs: int) -> Ite
         if runs == 1:
             rows = connection.cursor().execute(text, epsilon=epsilon).fetchall()
         else:
-            from benchmarks import draws  # here, to keep it out of the timed import
-
             rows = draws.at_once(connection, text, epsilon, runs)
         # A moment is NULL when the noisy count is near 0. The reader then has only the bounds.
         guess = column.centre(name) if name == "mean" else (column.high - column.low) ** 2 / 8

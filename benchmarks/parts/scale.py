@@ -14,13 +14,13 @@ from benchmarks.running.schedule import Job
 from benchmarks.tasks import by_group
 
 SKEW, SPREAD = 5, 250  # the paper's
+HEADLINE_ROWS = 10_000_000
 
 
 def jobs(inputs: Inputs) -> list[Job]:
-    """Revenue and the mean at the most telling sizes; then their other runs; then the rest."""
+    """Every library does the two headline jobs. After those, each goes at its own pace."""
     size = inputs.size
-    sizes = sorted(size.scale_rows, key=lambda rows: rows != 10_000_000)
-    sets = [columns.generated(inputs.folder, rows, SKEW, SPREAD) for rows in sizes]
+    sets = [columns.generated(inputs.folder, rows, SKEW, SPREAD) for rows in size.scale_rows]
     truths = {column: columns.truths(column) for column in sets}
     first, *others = (
         [
@@ -29,18 +29,22 @@ def jobs(inputs: Inputs) -> list[Job]:
         ]
         for name in size.scale_statistics
     )
-    first.insert(1, _revenue(inputs))
-    found = [
-        replace(job, facts={**job.facts, "run": run}, tier=tier or int(run > 0 or _small(job)))
-        for tier, batch in ((0, first), (2, [job for each in others for job in each]))
-        for run in range(size.timed_runs)
+    headline = [job for job in first if job.facts["rows"] == HEADLINE_ROWS] + [_revenue(inputs)]
+    other_sizes = [job for job in first if job not in headline]
+    once, again = range(1), range(1, size.timed_runs)
+    order = [
+        (0, headline, once),
+        (1, other_sizes, once),
+        (1, headline, again),
+        (1, other_sizes, again),
+        (1, [job for each in others for job in each], range(size.timed_runs)),
+    ]
+    return [
+        replace(job, facts={**job.facts, "run": run}, tier=tier)
+        for tier, batch, runs in order
+        for run in runs
         for job in batch
     ]
-    return sorted(found, key=lambda job: job.tier)
-
-
-def _small(job: Job) -> bool:
-    return bool(job.facts["rows"] < 1_000_000 and job.facts["rows"] != 1_000)
 
 
 def _revenue(inputs: Inputs) -> Job:

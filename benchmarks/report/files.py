@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,6 +40,15 @@ def hardware() -> str:
         f"{chip}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
         f"{platform.system()}, Python {platform.python_version()}, DuckDB {duckdb.__version__}"
     )
+
+
+def commit() -> str:
+    try:
+        command = ["git", "describe", "--always", "--dirty"]
+        done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    except OSError:
+        return "unknown"
+    return done.stdout.strip() or "unknown"
 
 
 def _export(records: list[Record], stem: Path) -> None:

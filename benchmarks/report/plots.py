@@ -15,7 +15,7 @@ from benchmarks.running.journal import Record
 from benchmarks.running.libraries import OURS, Library
 from benchmarks.tasks import CALLS
 
-DASHES = (":", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (1, 3)))
+QUOTED = ("#444444", "#e377c2", "#1f77b4", "#2ca02c", "#ff7f0e")  # colours of published curves
 
 
 def figures(results: Results) -> Iterator[tuple[str, Figure]]:
@@ -45,7 +45,7 @@ def _errors(results: Results, sets: list[str], error: str, published: bool = Fal
                 _line(axes, where(cells, library=name), "epsilon", error, **style)
             quoted = where(results.published, dataset=dataset, query=query) if published else []
             for n, name in enumerate(distinct(results.published, "library")):
-                style = {"color": "#444444", "linewidth": 1, "linestyle": DASHES[n % len(DASHES)]}
+                style = {"color": QUOTED[n % len(QUOTED)], "linewidth": 1, "linestyle": "--"}
                 label = f"{name} (published, 2021)"
                 _line(axes, where(quoted, library=name), "epsilon", error, label=label, **style)
             axes.set_title(f"{query}: {dataset}", fontsize=9)
@@ -134,5 +134,5 @@ def _line(axes: Axes, records: list[Record], x: str, y: str, **style: Any) -> No
 
 def _with_legend(figure: Figure) -> Figure:
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
-    figure.legend(lines.values(), lines, loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=4, frameon=False)
     return figure

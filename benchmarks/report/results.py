@@ -18,6 +18,7 @@ class Results:
     published: list[Record]
     runs: int  # of a finished utility cell
     cells: int  # in the utility part
+    suites: dict[str, int]  # how many queries each has
 
     def of(self, part: str, **equal: Any) -> list[Record]:
         return where(self.records.get(part, []), **equal)

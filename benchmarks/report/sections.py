@@ -1,7 +1,7 @@
 """The tables of each part."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
 
@@ -90,7 +90,8 @@ def people(results: Results) -> Iterator[Table]:
         "People: median error on TPC-H at ε = 1",
         "Customers are the people; the number of runs is in brackets. The peers were given the "
         "groups, and bounds on a person tuned on the true data, for nothing. dpsql pays for its "
-        "bound out of the same ε.",
+        "bound out of the same ε. Where a figure is missing and no note says why, the run's time "
+        "ended first.",
         ["query", *titles.values()],
         [[query, *(cell(name, query) for name in titles)] for query in queries],
         reasons(results, "people", "query"),
@@ -107,12 +108,13 @@ def coverage(results: Results) -> Iterator[Table]:
         for name, title in titles.items():
             found = results.of("coverage", suite=suite, library=name)
             counts = Counter(VERDICTS[each["status"]] for each in found)
-            rows.append([suite, title, *(str(counts[v]) if found else MISSING for v in verdicts)])
+            cells = [*(counts[each] for each in verdicts), results.suites[suite] - len(found)]
+            rows.append([suite, title, *map(str, cells)])
     yield Table(
         "SQL coverage",
         "Each query as written, at ε = 1e6, against plain DuckDB. To fail is to crash, or to write "
         "SQL that DuckDB cannot run. The other libraries take no SQL.",
-        ["queries", "library", *verdicts],
+        ["queries", "library", *verdicts, "not run"],
         rows,
         [
             f"{titles[each['library']]} is wrong on {each['query']}: {each['reason']}"
@@ -156,17 +158,17 @@ def scale(results: Results) -> Iterator[Table]:
             )
 
 
-def listing(title: str, part: str) -> Callable[[Results], Iterator[Table]]:
-    """The section of a part whose records are shown as they are."""
-
-    def section(results: Results) -> Iterator[Table]:
-        records = results.of(part)
-        heading = [name for name in records[0] if name != "library"]
-        rows = [[each[name] for name in heading] for each in records]
-        cells = [[number(c) if isinstance(c, float | None) else str(c) for c in r] for r in rows]
-        yield Table(title, "", heading, cells)
-
-    return section
+def speed(results: Results) -> Iterator[Table]:
+    figures = ("seconds", "baseline_seconds", "ratio", "target")
+    yield Table(
+        "Speed: dpsql against baselines",
+        "Medians of turns in one process. The target is the ratio that dpsql means to stay under.",
+        ["work", "baseline", "seconds", "baseline, s", "ratio", "target"],
+        [
+            [each["work"], each["baseline"], *(number(each[name]) for name in figures)]
+            for each in results.of("speed")
+        ],
+    )
 
 
 def reasons(results: Results, part: str, *fields: str, **equal: Any) -> list[str]:

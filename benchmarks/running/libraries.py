@@ -36,7 +36,8 @@ class Library:
         """Changes with the adapter and its pins; for dpsql, with any line of its source."""
         files = [*(PACKAGE / "adapters").glob(f"{self.name}.*"), PACKAGE / "adapters/shared.py"]
         if self.name == OURS:
-            files += [PACKAGE / "draws.py", *(PACKAGE.parent / "dpsql").rglob("*.py")]
+            files += [PACKAGE / "draws.py", *PACKAGE.glob("speed/*.py")]
+            files += [*(PACKAGE.parent / "dpsql").rglob("*.py")]
         return digest(file.read_bytes() for file in sorted(files))
 
     def install(self, work: Path) -> Path:
