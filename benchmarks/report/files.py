@@ -22,6 +22,8 @@ def write(folder: Path, results: Results, tables: Sequence[Table], facts: Sequen
     for part, records in results.records.items():
         _export(records, folder / part)
     pictures = []
+    for name in plots.NAMES:  # so that none is left from other settings
+        (folder / f"{name}.png").unlink(missing_ok=True)
     for name, figure in plots.figures(results):
         figure.savefig(folder / f"{name}.png", dpi=100)
         pictures.append(f"![{name}]({name}.png)")

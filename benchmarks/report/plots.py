@@ -15,6 +15,15 @@ from benchmarks.running.journal import Record
 from benchmarks.running.libraries import OURS, Library
 from benchmarks.tasks import CALLS
 
+NAMES = (
+    "headline",
+    "mre-real",
+    "sase-real",
+    "mre-generated",
+    "sase-generated",
+    "mre-published",
+    "scale",
+)
 QUOTED = ("#444444", "#e377c2", "#1f77b4", "#2ca02c", "#ff7f0e")  # colours of published curves
 
 
