@@ -30,11 +30,12 @@ def in_rows(work: Path, rows: int, turns: int) -> Iterator[Ratio]:
 
 
 def in_groups(work: Path, groups: int, turns: int) -> Iterator[Ratio]:
-    """Two rows a group."""
+    """Two rows a group. With no δ, a wide range is listed."""
     found = []
     for size in (groups // 10, groups):
         file = events.generate(work, 2 * size, groups=size)
-        with events.private(file, f"one_row_per_person = true\n{events.declared(size)}") as ours:
+        policy = events.policy(file, f"one_row_per_person = true\n{events.declared(size)}")
+        with dpsql.connect(policy, epsilon=EPSILON, delta=0) as ours:
             run = asking(ours, "SELECT key, COUNT(*) FROM events GROUP BY key")
             found.append(medians({"ours": run}, min(turns, 3))["ours"])
     yield Ratio(f"{groups:,} public groups", "a tenth the groups", found[1], found[0])

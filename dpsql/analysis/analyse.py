@@ -32,7 +32,14 @@ class Analysis:
     notes: tuple[str, ...] = ()
 
 
-def analyse(text: str, parameters: Sequence[object], schema: Schema, binder: Binder) -> Analysis:
+def analyse(
+    text: str,
+    parameters: Sequence[object],
+    schema: Schema,
+    binder: Binder,
+    *,
+    can_select: bool = True,
+) -> Analysis:
     tree = allow(parse(text, parameters))
     resolver = Resolver(
         schema, fresh := Aliases(name for each in schema.values() for name in each.stored)
@@ -45,7 +52,7 @@ def analyse(text: str, parameters: Sequence[object], schema: Schema, binder: Bin
     if all(table.entry.table.whose == Nobody() for table in resolver.tables):
         return Analysis(_on_sources(tree, resolver.tables), names)
 
-    work = Workspace(schema, binder, fresh)
+    work = Workspace(schema, binder, fresh, can_select)
     relation = build(query, Context(work, build, work.no_facts, shown=True))
     if relation.owner:
         raise _single_people(query, relation.owner)

@@ -44,7 +44,9 @@ class Curator:
     def plan(self, query: str, parameters: Sequence[object], offer: Cost) -> Plan:
         """Reads no private row and is free."""
         try:
-            analysis = analyse(query, parameters, self.schema, self._sandbox)
+            analysis = analyse(
+                query, parameters, self.schema, self._sandbox, can_select=offer.delta > 0
+            )
             return plan(analysis, offer, self.policy.accounting)
         except RefusedError as error:
             point_into(error, query)

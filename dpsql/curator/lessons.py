@@ -86,8 +86,7 @@ def _histograms(exact: Exact) -> Mapping[int, bounds.Histogram]:
 
 
 def _spare(epsilon: Fraction, known: Known) -> Fraction:
-    """Raising a bound adds noise in every group, and pays only while more people are above it."""
-    return 2 * len(known.groups) / epsilon
+    return bounds.spare_people(len(known.groups), epsilon)
 
 
 def _keep(tally: Tally, lesson: Lesson, found: bounds.Learned, known: Known) -> None:

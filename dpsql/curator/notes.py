@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dpsql.curator.accuracy import accuracy
 from dpsql.curator.cells import moment
 from dpsql.curator.columns import Known
+from dpsql.privacy import bounds
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import Tally
 from dpsql.rewrite.steps import FindQuantiles, NoisyTable
@@ -31,6 +32,11 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
             note += (
                 " With so few people for this ε that bound is unsure, and the answer may be far "
                 f"off, even outside its interval. {_remedy(known.unsure[n])}"
+            )
+        elif _cuts_deep(table.tallies[n], known.tallies[n], known.heads.get(n), len(known.groups)):
+            note += (
+                " With so many groups for so few people that limit is low, and may cut off much "
+                "of the answer. Ask for fewer groups."
             )
         yield note
     if any(each.has_interval and each.tally in changed for each in table.outputs):
@@ -59,6 +65,12 @@ def _findings(planned: Tally, tally: Tally) -> Iterator[str]:
         if tally.spread > 1:
             limit += f", down to {1 / tally.spread:.0%} of that if all is in one group"
         yield f"each person is held to {limit}"
+
+
+def _cuts_deep(planned: Tally, tally: Tally, heads: int | None, groups: int) -> bool:
+    """Whether a learned limit may clip a tenth of the people, to spare the groups noise."""
+    learned = heads is not None and planned.rows != tally.rows and groups > 1
+    return learned and 10 * bounds.spare_people(groups, tally.epsilon) > (heads or 0)
 
 
 def _remedy(declarations: list[str | None]) -> str:

@@ -115,24 +115,30 @@ class DuckDBEngine:
         self._remove_spill()
 
     def _measure(self, kept: Kept, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
+        trusted: dict[str, object] = {}  # the versions of the files whose keys were unique
         try:
-            drop_needless_distinct(query := copied(query), partial(self._is_unique, kept))
-            return kept.rows(query, tables)
-        except (duckdb.Error, UnicodeError):
+            drop_needless_distinct(quick := copied(query), partial(self._is_unique, kept, trusted))
+            rows = kept.rows(quick, tables)
+            still = all(self._opened[name][0].version() == seen for name, seen in trusted.items())
+            return rows if still else kept.rows(copied(query), tables)
+        except (duckdb.Error, UnicodeError, OSError):
             pass
         raise OperationalError(
             "The engine failed while it read the data: a file may be damaged, or memory or disk "
             "short. Its message is withheld, as it could quote a row. The query stays charged."
         )
 
-    def _is_unique(self, kept: Kept, table: str, name: str) -> bool:
+    def _is_unique(self, kept: Kept, trusted: dict[str, object], table: str, name: str) -> bool:
         """Asked once for each version of a table's files, of keys that others refer to."""
-        key, version = (fold(table), fold(name)), self._opened[table][1]
-        if key not in self._keys or not version:  # a database's view can change unseen
+        if (key := (fold(table), fold(name))) not in self._keys:
+            return False
+        if not (version := self._opened[table][0].version()):  # a database's view changes unseen
             return False
         if (found := self._keys[key]) is None or found[0] != version:
             ((unique,),) = kept.rows(uniqueness(table, name), ())
             found = self._keys[key] = (version, unique)
+        if found[1]:
+            trusted.setdefault(table, version)
         return found[1]
 
     def _open(self, cursor: Connection, table: Table, before: dict[str, str]) -> dict[str, str]:

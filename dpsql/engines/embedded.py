@@ -37,18 +37,23 @@ def session(database: Connection, *tables: Data, brief: bool = False) -> Iterato
 
     A `brief` one is for work that ends before DuckDB would draw a progress bar.
     """
-    with database.cursor() as cursor:
-        try:
-            if not brief:
-                cursor.execute("SET enable_progress_bar = false")
-            for table in tables:
-                load(cursor, table)
-            yield cursor
-        except (KeyboardInterrupt, RuntimeError) as error:
-            cursor.interrupt()  # or closing it would wait for the query
-            if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
-                raise KeyboardInterrupt from None
-            raise
+    with database.cursor() as cursor, interruptible(cursor):
+        if not brief:
+            cursor.execute("SET enable_progress_bar = false")
+        for table in tables:
+            load(cursor, table)
+        yield cursor
+
+
+@contextmanager
+def interruptible(cursor: Connection) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, RuntimeError) as error:
+        cursor.interrupt()  # or closing it would wait for the query
+        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+            raise KeyboardInterrupt from None
+        raise
 
 
 def fetch(cursor: Connection, query: exp.Expr | str) -> list[tuple[Any, ...]]:

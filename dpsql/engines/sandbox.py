@@ -16,7 +16,15 @@ import duckdb
 from sqlglot import exp
 
 from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.embedded import Connection, connect, fetch, first_line, inlined, session
+from dpsql.engines.embedded import (
+    Connection,
+    connect,
+    fetch,
+    first_line,
+    inlined,
+    interruptible,
+    session,
+)
 from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
@@ -44,7 +52,7 @@ class Sandbox:
         self._empty.execute("SET schema = 'empty'")
 
     def names(self, text: str, parameters: Sequence[object]) -> list[str]:
-        with self._naming, _refusing():
+        with self._naming, _refusing(), interruptible(self._empty):
             kinds = [statement.type for statement in self._empty.extract_statements(text)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise RefusedError("this is not one query")

@@ -110,6 +110,11 @@ def again(people: Histogram, epsilon: Fraction, *, spare: Fraction, heads: int) 
     return Learned(Range(-top, top), can_learn(heads, choice), heads, choice)
 
 
+def spare_people(groups: int, epsilon: Fraction) -> Fraction:
+    """Raising a bound adds noise in every group, and pays only while more people are above it."""
+    return 2 * groups / epsilon
+
+
 def is_trusted(declared: float | None) -> bool:
     """Whether a limit on a person's rows is declared, and too low to be far too loose."""
     return declared is not None and declared <= _TRUSTED

@@ -122,12 +122,22 @@ def test_one_person_cannot_choose_how_a_key_is_spelt(make):
     assert world.rows("SELECT k::VARCHAR, COUNT(*) FROM t GROUP BY k") == [("0.0", 10), ("nan", 10)]
 
 
-def test_a_wide_declared_range_lists_a_key_but_not_its_combinations(make):
+def test_a_wide_declared_range_lists_a_key_only_where_groups_cannot_be_selected(make):
     rows = "SELECT 20000 * (i % 3) AS k, i % 2 = 0 AS b FROM range(30) t(i)"
     world = make(rows, one_table("one_row_per_person = true", "k = { min = 0, max = 39_999 }"))
     found = world.rows("SELECT j, COUNT(*) FROM (SELECT k AS j FROM t) GROUP BY j", delta=0)
     assert found == [(k, 10 * (k % 20000 == 0)) for k in range(40_000)]
-    assert world.plan("SELECT k, b, COUNT(*) FROM t GROUP BY ALL").tables[0].groups is None
+    assert world.plan("SELECT k, COUNT(*) FROM t GROUP BY k").tables[0].groups is None
+    with pytest.raises(dpsql.RefusedError, match="no δ"):
+        world.plan("SELECT k, b, COUNT(*) FROM t GROUP BY ALL", delta=0)
+
+
+@pytest.mark.parametrize(("most", "told"), [(9, False), (4999, True)])
+def test_the_analyst_is_told_when_many_groups_press_the_limit_down(make, most, told):
+    rows = "SELECT i % 20000 AS id, i % 10 AS k FROM range(90000) t(i)"
+    world = make(rows, one_table('unit = "id"', f"k = {{ min = 0, max = {most} }}"))
+    notes = world.ask("SELECT k, COUNT(*) FROM t GROUP BY k", epsilon=2).notes
+    assert any("may cut off much" in note for note in notes) is told
 
 
 def test_a_million_groups_can_be_listed(make):

@@ -1,6 +1,7 @@
 import duckdb
 import pytest
 
+from dpsql.engines.kept import Kept
 from dpsql.engines.lookups import drop_needless_distinct
 from dpsql.sql.trees import template, to_sql
 
@@ -23,6 +24,20 @@ def test_a_key_that_comes_to_be_listed_twice_doubles_no_row(make):
     twice = duckdb.sql(f"{ORDERS} UNION ALL {ORDERS} WHERE i < 9")
     twice.write_parquet(str(world.policy.with_name("orders.parquet")))
     assert world.rows("SELECT COUNT(*) FROM items") == [(300,)]
+
+
+def test_a_key_that_is_doubled_while_a_query_runs_doubles_no_row(make, monkeypatch):
+    world = make({"orders": ORDERS, "items": "SELECT i AS order_id FROM range(100) t(i)"}, POLICY)
+    world.rows("SELECT COUNT(*) FROM items")
+    twice, rows = [duckdb.sql(f"{ORDERS} UNION ALL {ORDERS}")], Kept.rows
+
+    def rewriting(*arguments):
+        while twice:
+            twice.pop().write_parquet(str(world.policy.with_name("orders.parquet")))
+        return rows(*arguments)
+
+    monkeypatch.setattr(Kept, "rows", rewriting)
+    assert world.rows("SELECT COUNT(*) FROM items") == [(100,)]
 
 
 @pytest.mark.parametrize(

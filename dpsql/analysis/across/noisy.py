@@ -14,7 +14,7 @@ from dpsql.analysis.contest import Contest, Ranking
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows, Uses
 from dpsql.analysis.rows.workspace import Workspace
-from dpsql.analysis.values.domains import listed_keys
+from dpsql.analysis.values.domains import key_domains, listed_keys
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, cast, literal, named, select, template, to_sql
 
@@ -56,7 +56,10 @@ class Draft:
 
     def describe(self) -> Aggregation:
         rows, work, aggregates = self.rows, self.work, list(self.aggregates)
-        domains = domains_of([key.written for key in self.keys], rows.facts, self.uses, work)
+        keys = [key.written for key in self.keys]
+        domains = domains_of(keys, rows.facts, self.uses, work)
+        if not (domains or work.can_select) and len(keys) == 1 and aggregates:
+            domains = key_domains(keys, rows.facts, wide=True)
         ranking, added = self.ranking, None
         if self.trimmed and listed_keys(domains) == len(self.keys):
             size = size_of_groups(rows.facts)

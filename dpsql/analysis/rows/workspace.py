@@ -30,8 +30,9 @@ class Planned(Protocol):
 class Workspace:
     """It is also the binder of everything in the analysis, one that knows the views."""
 
-    def __init__(self, schema: Schema, binder: Binder, fresh: Aliases) -> None:
+    def __init__(self, schema: Schema, binder: Binder, fresh: Aliases, can_select: bool) -> None:
         self.schema, self.fresh, self.names = schema, fresh, binder.names
+        self.can_select = can_select  # the query has δ to find its groups with
         self.table_name = Fresh()  # for views and noisy tables
         self.type_of: dict[Expr, str] = {}
         self.views: dict[str, Expr] = {}  # queries on public and noisy tables alone

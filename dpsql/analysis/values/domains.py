@@ -35,7 +35,7 @@ from dpsql.sql.trees import (
 )
 from dpsql.sql.types import NULL_TYPE, Kind
 
-MAX_RANGE = 10_000  # values of one integer or date range, unless it is declared for a key
+MAX_RANGE = 10_000  # values of one integer or date range; a wider one is mostly empty groups
 MAX_GROUPS = 100_000  # combinations of keys, which are mostly empty when they are many
 MAX_LISTED = 2**20  # groups that one declared range or one family of public tables lists
 _MAX_COMBINATIONS = MAX_LISTED + 1  # with NULL
@@ -71,10 +71,13 @@ def listed_keys(domains: Iterable[Domain]) -> int:
     return sum(len(domain.positions) for domain in domains)
 
 
-def key_domains(keys: Sequence[Expr], facts: Facts) -> list[Domain]:
-    """Domains for as many keys as have one. Keys that share an atom share a domain."""
+def key_domains(keys: Sequence[Expr], facts: Facts, *, wide: bool = False) -> list[Domain]:
+    """Domains for as many keys as have one. Keys that share an atom share a domain.
+
+    With `wide` they are those of declared ranges, which may be wider than is else worth listing.
+    """
     atoms = _Atoms(facts)
-    expressed = (atoms.express(key, add=True) or atoms.declared_range(key) for key in keys)
+    expressed = (atoms.declared_range(k) if wide else atoms.express(k, add=True) for k in keys)
     written = {i: tree for i, tree in enumerate(expressed) if tree}
     filters = [tree for c in facts.conditions if (tree := atoms.express(c, add=False))]
     families: list[list[int]] = []
