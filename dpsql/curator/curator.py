@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,7 +14,7 @@ from dpsql.curator.columns import without_intervals, without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
 from dpsql.engines.duckdb import DuckDBEngine, Measure
-from dpsql.engines.sandbox import Sandbox
+from dpsql.engines.sandbox import Sandbox, sealed_database
 from dpsql.errors import OperationalError, RefusedError, point_into
 from dpsql.ledger import Ledger
 from dpsql.policy.load import load
@@ -32,11 +33,12 @@ class Curator:
 
     def __init__(self, policy_file: str | os.PathLike[str]) -> None:
         self.policy = load(policy_file)
-        with ExitStack() as opened:
+        with ExitStack() as opened, ThreadPoolExecutor(1) as meanwhile:
+            sealed = meanwhile.submit(sealed_database)
             self._engine = DuckDBEngine(self.policy)
             opened.callback(self._engine.close)
             self.schema = fit(self.policy, self._engine.columns)
-            self._sandbox = Sandbox(self.schema, self._engine)
+            self._sandbox = Sandbox(sealed.result(), self.schema, self._engine)
             opened.callback(self._sandbox.close)
             self.ledger = Ledger(self.policy.ledger, self.policy.budget, self.policy.accounting)
             self.close = opened.pop_all().close

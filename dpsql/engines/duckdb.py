@@ -24,7 +24,7 @@ from dpsql.sql.types import fold
 
 Measure = Callable[..., list[tuple[Any, ...]]]  # of a query, and the tables that come with it
 
-_COUNTED_MEMORY = 0.8  # of a limit; the rest is for Python, and what DuckDB does not count
+_COUNTED_MEMORY = 0.75  # of a limit; the rest is for Python, and what DuckDB does not count
 _CANNOT_BIND = (
     duckdb.BinderException,
     duckdb.CatalogException,

@@ -33,9 +33,13 @@ from dpsql.sql.trees import Expr, cast, column, find_all, select, to_sql, try_ca
 from dpsql.sql.views import source_table, sources_in
 
 
+def sealed_database() -> Connection:
+    return connect(enable_external_access="false", temp_directory="")
+
+
 class Sandbox:
-    def __init__(self, schema: Schema, engine: DuckDBEngine) -> None:
-        self._database = connect(enable_external_access="false", temp_directory="")
+    def __init__(self, sealed: Connection, schema: Schema, engine: DuckDBEngine) -> None:
+        self._database = sealed
         self._columns = {entry.table.name: entry.visible.values() for entry in schema.values()}
         self._engine = engine
         self._public = {e.table.name for e in schema.values() if e.table.whose == Nobody()}

@@ -102,6 +102,6 @@ def test_rows_that_pass_the_memory_limit_are_kept_on_disk(make, limit):
     policy = one_table(f'unit = "id"\n{limit}', "k = { min = 0, max = 36 }")
     world = make(rows, policy + '[engine]\nmemory_limit = "256 MiB"')
     setting = "SELECT current_setting('memory_limit')"
-    assert world.curator._engine._database.execute(setting).fetchall() == [("204.7 MiB",)]
+    assert world.curator._engine._database.execute(setting).fetchall() == [("192.0 MiB",)]
     counts = world.rows("SELECT COUNT(*) FROM t GROUP BY k")
     assert sum(n for (n,) in counts) == pytest.approx(10_000 if limit else 2_000_000, abs=37)
