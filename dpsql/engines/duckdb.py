@@ -132,7 +132,8 @@ class DuckDBEngine:
         """Asked once for each version of a table's files, of keys that others refer to."""
         if (key := (fold(table), fold(name))) not in self._keys:
             return False
-        if not (version := self._opened[table][0].version()):  # a database's view changes unseen
+        source, version = self._opened[table]
+        if not version or source.version() != version:  # a database's view can change unseen
             return False
         if (found := self._keys[key]) is None or found[0] != version:
             ((unique,),) = kept.rows(uniqueness(table, name), ())

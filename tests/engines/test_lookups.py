@@ -40,6 +40,20 @@ def test_a_key_that_is_doubled_while_a_query_runs_doubles_no_row(make, monkeypat
     assert world.rows("SELECT COUNT(*) FROM items") == [(100,)]
 
 
+def test_a_file_that_arrives_during_a_query_is_tested_by_the_next(make, monkeypatch):
+    items = "SELECT i AS order_id FROM range(100) t(i)"
+    world = make({"orders": ORDERS, "items": items}, POLICY.replace("orders.parq", "orders*.parq"))
+    bind = world.curator._bind
+
+    def arriving(plan):
+        if not (file := world.policy.with_name("orders-2.parquet")).exists():
+            duckdb.sql(ORDERS).write_parquet(str(file))
+        bind(plan)
+
+    monkeypatch.setattr(world.curator, "_bind", arriving)
+    assert [world.rows("SELECT COUNT(*) FROM items") for _ in range(2)] == [[(100,)]] * 2
+
+
 @pytest.mark.parametrize(
     ("sql", "dropped"),
     [
