@@ -12,7 +12,7 @@ from benchmarks.parts.scale import SKEW, SPREAD
 from benchmarks.report.results import Results, distinct, where
 from benchmarks.report.table import number
 from benchmarks.running.journal import Record
-from benchmarks.running.libraries import OURS, Library
+from benchmarks.running.libraries import BASELINE, OURS, Library
 from benchmarks.tasks import CALLS
 
 NAMES = (
@@ -38,7 +38,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
             yield f"{error}-{kind}", _errors(results, names, error)
     if set(real) & set(distinct(results.published, "dataset")):
         yield "mre-published", _errors(results, real, "mre", published=True)
-    timed = distinct(results.of("scale", status="ok"), "query")
+    private = [each for each in results.of("scale", status="ok") if each["library"] != BASELINE]
+    timed = distinct(private, "query")
     if queries := [query for query in CALLS if query in timed]:
         yield "scale", _scale(results, queries)
 
@@ -83,7 +84,9 @@ def _panels(results: Results) -> dict[str, dict[str, float]]:
     names = list(results.libraries)
 
     def errors(found: dict[str, list[float]]) -> dict[str, float]:
-        return {name: geometric_mean(each) for name, each in found.items() if each}
+        """A library that finished few of the cells may have done only the easy ones."""
+        least = max(1, 0.75 * len(found.get(OURS, ())))
+        return {name: geometric_mean(each) for name, each in found.items() if len(each) >= least}
 
     def times(query: str, rows: int) -> dict[str, float]:
         found = {n: results.median("seconds", library=n, query=query, rows=rows) for n in names}
