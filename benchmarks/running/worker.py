@@ -53,7 +53,7 @@ def _answer(
     except BaseException as error:  # a panic in Rust is no Exception
         return _failure(error)
     elapsed = time.perf_counter() - start
-    return {"status": "ok", "values": values, "seconds": elapsed, "peak": _peak()}
+    return {"status": "ok", "values": values, "seconds": elapsed, "peak": peak_memory()}
 
 
 def _failure(error: BaseException) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _failure(error: BaseException) -> dict[str, Any]:
     return {"status": "failed", "reason": f"{type(error).__name__}: {first_line(error)}"}
 
 
-def _peak() -> int:
+def peak_memory() -> int:
     """In bytes. On Linux, getrusage would count the parent's peak too."""
     if sys.platform == "linux":
         return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

@@ -1,13 +1,13 @@
 """How time grows when there are ten times the rows, or ten times the groups."""
 
 import multiprocessing
-import resource
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import dpsql
+from benchmarks.running.worker import peak_memory
 from benchmarks.speed import events
 from benchmarks.speed.timing import DELTA, EPSILON, Ratio, asking, medians
 
@@ -45,6 +45,4 @@ def _alone(policy: Path, turns: int) -> tuple[float, int]:
     warnings.simplefilter("ignore", dpsql.Warning)
     with dpsql.connect(policy, epsilon=EPSILON, delta=DELTA) as ours:
         seconds = medians({"ours": asking(ours, events.QUERY)}, turns)["ours"]
-    if (status := Path("/proc/self/status")).exists():  # Linux's ru_maxrss includes the parent's
-        return seconds, 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return seconds, peak_memory()

@@ -69,8 +69,9 @@ def _findings(planned: Tally, tally: Tally) -> Iterator[str]:
 
 def _cuts_deep(planned: Tally, tally: Tally, heads: int | None, groups: int) -> bool:
     """Whether a learned limit may clip a tenth of the people, to spare the groups noise."""
-    learned = heads is not None and planned.rows != tally.rows and groups > 1
-    return learned and 10 * bounds.spare_people(groups, tally.epsilon) > (heads or 0)
+    if heads is None or planned.rows == tally.rows or groups <= 1:
+        return False
+    return 10 * bounds.spare_people(groups, tally.epsilon) > heads
 
 
 def _remedy(declarations: list[str | None]) -> str:

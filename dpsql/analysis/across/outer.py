@@ -19,7 +19,7 @@ from dpsql.sql.types import NULL_TYPE, Kind, kind
 def spell_outer_columns(query: exp.Select, types: Types) -> exp.Select:
     """The query, changed in place so that its subqueries take one spelling of each outer value."""
     homes = {alias.name: list(_enclosing(alias)) for alias in find_all(query, exp.TableAlias)}
-    for column in list(find_all(query, exp.Column)):
+    for column in find_all(query, exp.Column):
         type_ = types.get(column, NULL_TYPE)  # our own columns are only ever compared
         here = next(_enclosing(column))
         if type_ == NULL_TYPE or any(here is home for home in homes.get(column.table, ())):
