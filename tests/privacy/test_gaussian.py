@@ -30,9 +30,9 @@ def epsilon_of(rho, delta):
 
 
 def test_people_in_many_groups_get_gaussian_noise_of_the_scale_that_is_paid_for(make, spent):
-    """The length is learned with a prior that falls as bound⁻⁴ or faster, and at this ε far
-    faster: it is twice too large with a chance under 1e-6."""
-    world = make(SPREAD, POLICY)
+    """The scale is too large if the learned length is three bins above the best one. With 9,000
+    people each bin is 7 nats less likely than the last, so that is a chance under 1e-9."""
+    world = make(SPREAD.replace("1500", "9000"), POLICY)
     cursor = world.ask(COUNTS, epsilon=8, delta=DELTA)
     assert cursor.cost.delta == world.con.budget().spent.delta == DELTA
     (rho,) = map(float, spent.rho)
