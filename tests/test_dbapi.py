@@ -3,6 +3,7 @@ import subprocess
 import sys
 import uuid
 from decimal import Decimal
+from unittest.mock import DEFAULT, Mock
 
 import numpy as np
 import pandas as pd
@@ -133,3 +134,14 @@ def test_pandas_reads_from_a_connection(club):
     with dpsql.connect(club.policy, epsilon=1e6) as con:
         frame = pd.read_sql(sql, con, params=[0])
     assert frame.to_dict("list") == {"vote": ["no", "yes"], "n": [500, 500]}
+
+
+def test_ctrl_c_while_a_query_is_bound_stays_ctrl_c_and_is_free(club, monkeypatch):
+    sandbox, spent = club.curator._sandbox, club.con.budget().spent
+    binder = Mock(wraps=sandbox._empty)
+    binder.sql.side_effect = [RuntimeError("Query interrupted"), DEFAULT]  # as DuckDB reports it
+    monkeypatch.setattr(sandbox, "_empty", binder)
+    with pytest.raises(KeyboardInterrupt):
+        club.ask("SELECT COUNT(*) FROM poll")
+    assert club.con.budget().spent == spent
+    assert club.rows("SELECT COUNT(*) FROM poll") == [(1000,)]
