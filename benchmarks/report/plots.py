@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from benchmarks.parts.scale import SKEW, SPREAD
+from benchmarks.parts.scale import HEADLINE_ROWS, SKEW, SPREAD
 from benchmarks.report.results import Results, distinct, where
 from benchmarks.report.table import number
 from benchmarks.running.journal import Record
@@ -94,7 +94,7 @@ def _panels(results: Results) -> dict[str, dict[str, float]]:
 
     def most(query: str) -> int:
         sizes = distinct(results.of("scale", query=query), "rows")
-        return int(max((rows for rows in sizes if rows <= 10**7), default=0))
+        return int(max((rows for rows in sizes if rows <= HEADLINE_ROWS), default=0))
 
     panels = {
         "Error, × dpsql's\none row a person, ε = 1": errors(

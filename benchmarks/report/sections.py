@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
 
+from benchmarks.parts.scale import HEADLINE_ROWS
 from benchmarks.report.results import Results, distinct, where
 from benchmarks.report.table import MISSING, Table, number, percent
 from benchmarks.running.journal import Record
@@ -153,9 +154,8 @@ def scale(results: Results) -> Iterator[Table]:
         if query == "revenue":
             yield _timed(results, "TPC-H revenue by group, with its join", query, sizes[0])
         if query == "mean":
-            yield _timed(
-                results, "the mean", query, max(n for n in sizes if n <= 10**7 or n == sizes[0])
-            )
+            most = max(n for n in sizes if n <= HEADLINE_ROWS or n == sizes[0])
+            yield _timed(results, "the mean", query, most)
 
 
 def speed(results: Results) -> Iterator[Table]:

@@ -4,10 +4,9 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
-
 import dpsql
-from benchmarks.data import policies, tpch
+from benchmarks.adapters import shared
+from benchmarks.data import policies, queries, tpch
 from benchmarks.speed.timing import DELTA, EPSILON, Ratio, asking, medians
 
 _REVENUE = """
@@ -18,13 +17,11 @@ _FLOOR = f"""
     GROUP BY ALL"""
 
 
-def ratios(work: Path, scale: float, queries: Path | None, turns: int) -> Iterator[Ratio]:
+def ratios(work: Path, scale: float, folder: Path | None, turns: int) -> Iterator[Ratio]:
     """The first turn of the first query also loads public tables and tests keys for repeats."""
-    tables = tpch.described(tpch.generate(work, scale))
-    policy = policies.write(work / "speed" / "tpch.toml", tables)
-    with duckdb.connect() as plain, dpsql.connect(policy, epsilon=EPSILON, delta=DELTA) as ours:
-        for name, (file, _) in tables.items():
-            plain.read_parquet(str(file)).create_view(name)
+    data = tpch.generate(work, scale)
+    policy = policies.write(work / "speed" / "tpch.toml", tpch.described(data))
+    with shared.tables(data) as plain, dpsql.connect(policy, epsilon=EPSILON, delta=DELTA) as ours:
         sql, name = _REVENUE.format(""), f"TPC-H scale {scale:g}"
         runs = {"ours": asking(ours, sql), "plain": asking(plain, sql)}
         found = medians(runs | {"floor": asking(plain, _FLOOR)}, 2 * turns)
@@ -33,15 +30,12 @@ def ratios(work: Path, scale: float, queries: Path | None, turns: int) -> Iterat
         yield Ratio(what, "two-level GROUP BY", found["ours"], found["floor"])
 
         each = []
-        for file in sorted(queries.glob("*.sql")) if queries else ():
-            sql = file.read_text(encoding="utf-8-sig")
+        for title, sql in queries.folder(folder).items() if folder else ():
             try:
                 found = medians({"ours": asking(ours, sql), "plain": asking(plain, sql)}, turns)
             except dpsql.RefusedError:
                 continue
-            each.append(
-                Ratio(f"{name}, {file.stem}", "plain DuckDB", found["ours"], found["plain"])
-            )
+            each.append(Ratio(f"{name}, {title}", "plain DuckDB", found["ours"], found["plain"]))
             yield each[-1]
         if each:
             seconds = statistics.geometric_mean(one.seconds for one in each)

@@ -13,7 +13,8 @@ from dpsql.curator import rounds
 from dpsql.curator.columns import without_intervals, without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
-from dpsql.engines.duckdb import DuckDBEngine, Measure
+from dpsql.engines import Engine
+from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.sandbox import Sandbox, sealed_database
 from dpsql.errors import OperationalError, RefusedError, point_into
 from dpsql.ledger import Ledger
@@ -110,7 +111,7 @@ class Curator:
         )
 
 
-def _with(inputs: list[Data], measure: Measure, query: Expr, *tables: Data) -> list[Row]:
+def _with(inputs: list[Data], measure: Engine, query: Expr, *tables: Data) -> list[Row]:
     return measure(query, *inputs, *tables)
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from dpsql.curator.columns import Known
-from dpsql.curator.searches import Engine
+from dpsql.engines import Engine
 from dpsql.privacy import bounds, gaussian
 from dpsql.privacy.gaussian import LENGTH_SHARE
 from dpsql.privacy.range import Range

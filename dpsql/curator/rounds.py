@@ -14,7 +14,8 @@ from dpsql.analysis.values.domains import Group
 from dpsql.curator import lessons, winners
 from dpsql.curator.columns import Known, keys, noisy_data
 from dpsql.curator.notes import notes
-from dpsql.curator.searches import Engine, find
+from dpsql.curator.searches import find
+from dpsql.engines import Engine
 from dpsql.privacy import selection, split_votes
 from dpsql.privacy.tally import with_noise
 from dpsql.rewrite.measure import with_grids, with_open_grids

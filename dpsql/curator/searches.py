@@ -1,11 +1,12 @@
 """Run searches for quantiles. Exact results go straight from the engine into a noisy max."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
+from dpsql.engines import Engine
 from dpsql.privacy import quantiles, radius, subsamples
 from dpsql.privacy.quantiles import Aim, Probe, Tree
 from dpsql.privacy.radius import Reach
@@ -16,8 +17,6 @@ from dpsql.rewrite.search import WINDOWS, at_level
 from dpsql.rewrite.steps import FindQuantiles
 from dpsql.rewrite.subsamples import SPLITS, freshly_split
 from dpsql.sql.data import Data, DataColumn
-
-Engine = Callable[..., list[tuple[Any, ...]]]
 
 
 @dataclass(frozen=True)

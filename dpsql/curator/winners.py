@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpsql.analysis.values.domains import Group
-from dpsql.curator.searches import Engine
+from dpsql.engines import Engine
 from dpsql.privacy import bounds, winners
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.winners import LIMIT_SHARE, ROW, ChooseWinners

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
+from dpsql.engines import Engine
 from dpsql.engines.embedded import Connection, connect, first_line, session
 from dpsql.engines.kept import Kept
 from dpsql.engines.lookups import drop_needless_distinct, uniqueness
@@ -21,8 +22,6 @@ from dpsql.policy.model import ForeignKey, Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import copied, literal, select, to_sql
 from dpsql.sql.types import fold
-
-Measure = Callable[..., list[tuple[Any, ...]]]  # of a query, and the tables that come with it
 
 _COUNTED_MEMORY = 0.75  # of a limit; the rest is for Python, and what DuckDB does not count
 _CANNOT_BIND = (
@@ -96,7 +95,7 @@ class DuckDBEngine:
         raise RefusedError("DuckDB cannot run this query once it is made private", hint=hint)
 
     @contextmanager
-    def reading(self) -> Iterator[Measure]:
+    def reading(self) -> Iterator[Engine]:
         """A function that gives exact results, which only the curator may hold.
 
         The steps that its queries share are computed once, and dropped when the block ends.

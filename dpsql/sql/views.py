@@ -28,7 +28,6 @@ def names_in(query: Expr) -> list[str]:
 
 def share(step: exp.CTE) -> None:
     """Mark a step that later queries may start with too, so that an engine can keep its rows."""
-    step.set("materialized", True)
     step.meta[_SHARED] = True
 
 

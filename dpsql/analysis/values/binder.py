@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from sqlglot import exp
 
 from dpsql.sql.data import Data
-from dpsql.sql.trees import Expr, cast, find_all, named, nodes, select, substitute
+from dpsql.sql.trees import Expr, cast, columns_in, named, nodes, select, substitute
 
 Types = Mapping[Expr, str]
 
@@ -41,8 +41,7 @@ def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, s
 def types_of(trees: Sequence[Expr], columns: Types, binder: Binder) -> list[str]:
     if not trees:
         return []
-    used = dict.fromkeys(column for tree in trees for column in find_all(tree, exp.Column))
-    names = {column: f"column_{number}" for number, column in enumerate(used)}
+    names = {column: f"column_{number}" for number, column in enumerate(columns_in(trees))}
 
     def stand_in(node: Expr) -> Expr | None:
         return exp.column(names[node]) if isinstance(node, exp.Column) else None
