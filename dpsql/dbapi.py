@@ -3,7 +3,7 @@
 import datetime as dt
 import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from dpsql import errors
@@ -14,6 +14,7 @@ from dpsql.sql.types import MOMENTS, NUMBERS, Kind, kind
 
 if TYPE_CHECKING:
     from dpsql.session import Session
+    from dpsql.sql.data import Field
 
 apilevel = "2.0"
 threadsafety = 2  # threads may share a connection, but not a cursor
@@ -66,13 +67,19 @@ def connect(
     *,
     epsilon: float | None = None,
     delta: float | None = None,
+    tables: Mapping[str, object] | None = None,
+    spark: object = None,
 ) -> "Connection":
-    """Open a policy. `epsilon` and `delta` replace its default cost for each query."""
+    """Open a policy. `epsilon` and `delta` replace its default cost for each query.
+
+    `tables` has a pandas, Polars or Arrow frame for each table that has no `source`. They are
+    copied, so later changes to them are not seen. `spark` is a SparkSession to run on.
+    """
     from dpsql.session import Session  # brings in DuckDB and sqlglot
 
     if not isinstance(policy, str | os.PathLike):
         raise InterfaceError(f"connect takes the path of a policy, not a {type(policy).__name__}.")
-    return Connection(Session(policy, epsilon, delta))
+    return Connection(Session(policy, epsilon, delta, tables=tables, spark=spark))
 
 
 class Connection:
@@ -186,7 +193,7 @@ class Cursor:
         return next(iter(self.fetchmany(1)), None)
 
     def fetchmany(self, size: int | None = None) -> list[Row]:
-        rows, size = self._rows(), self.arraysize if size is None else size
+        rows, size = self._answered().rows, self.arraysize if size is None else size
         if size < 0:
             raise ProgrammingError(f"Cannot fetch {size} rows.")
         batch = rows[self._fetched : self._fetched + size]
@@ -194,7 +201,19 @@ class Cursor:
         return batch
 
     def fetchall(self) -> list[Row]:
-        return self.fetchmany(len(self._rows()))
+        return self.fetchmany(len(self._answered().rows))
+
+    def df(self) -> Any:
+        """The remaining rows as a pandas DataFrame, with the types that DuckDB would give."""
+        from dpsql.engines.frames.export import to_pandas
+
+        return self._fetch_as(to_pandas)
+
+    def arrow(self) -> Any:
+        """The remaining rows as a pyarrow.Table, with the types that DuckDB would give."""
+        from dpsql.engines.frames.export import to_arrow
+
+        return self._fetch_as(to_arrow)
 
     def setinputsizes(self, sizes: object) -> None:
         """Does nothing, as PEP 249 allows."""
@@ -225,11 +244,18 @@ class Cursor:
             raise InterfaceError("The cursor is closed.")
         return self.connection._open()
 
-    def _rows(self) -> list[Row]:
+    def _fetch_as(self, make: Callable[[list["Field"], list[Row]], object]) -> object:
+        """The rows were paid for, so they are still there to fetch if this fails."""
+        answer = self._answered()
+        frame = make(answer.columns, answer.rows[self._fetched :])
+        self._fetched = len(answer.rows)
+        return frame
+
+    def _answered(self) -> Answer:
         self._open()
         if not self._answer or not self._answer.columns:
             raise ProgrammingError("There is nothing to fetch: execute a query first.")
-        return self._answer.rows
+        return self._answer
 
 
 def _plain(parameters: Any) -> list[object]:

@@ -1,13 +1,15 @@
 """One analyst's run of statements, and the cost that they have set for each query."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
 from dpsql.answer import Answer
 from dpsql.curator.attempt import attempt
 from dpsql.curator.curator import Curator
+from dpsql.engines.opening import open_engine
 from dpsql.errors import RefusedError
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost, valid_delta, valid_epsilon
@@ -19,9 +21,12 @@ class Session:
         policy: str | os.PathLike[str],
         epsilon: float | None = None,
         delta: float | None = None,
+        *,
+        tables: Mapping[str, object] | None = None,
+        spark: object = None,
     ) -> None:
         _changed(Cost(1.0), epsilon, delta)  # fail before anything is opened
-        self.curator = Curator(load(policy))
+        self.curator = Curator(load(policy), partial(open_engine, tables=tables, spark=spark))
         self.offer = _changed(self.curator.policy.query, epsilon, delta)
 
     def execute(

@@ -25,7 +25,7 @@ class OutOfMemory(Stop):
 
 
 class Failed(Stop):
-    """SQL on public and noisy rows has failed, so its message can be shown."""
+    """Its message can be shown: it is dpsql's own, or that of SQL on public and noisy rows."""
 
 
 class TooLarge(Stop):

@@ -25,9 +25,9 @@ def make(tmp_path):
     """make(rows, policy): a world of one table, t, or of a dict of tables."""
     numbers, made = itertools.count(), []
 
-    def make(tables, policy, budget=BOUNDLESS):
+    def make(tables, policy, budget=BOUNDLESS, server=None):
         tables = {"t": tables} if isinstance(tables, str) else tables
-        made.append(build(tmp_path / str(next(numbers)), tables, policy, budget))
+        made.append(build(tmp_path / str(next(numbers)), tables, policy, budget, server))
         return made[-1]
 
     yield make

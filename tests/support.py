@@ -112,8 +112,10 @@ def write(folder, tables, policy, budget=BOUNDLESS):
     return folder / "dpsql.toml"
 
 
-def build(folder, tables, policy, budget=BOUNDLESS):
+def build(folder, tables, policy, budget=BOUNDLESS, server=None):
     path, plain = write(folder, tables, policy, budget), duckdb.connect()
+    if server:
+        server.move(path)
     for name in tables:
         plain.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
     return World(path, dpsql.connect(path), plain)
@@ -129,3 +131,9 @@ def titled(path):
     parts = re.split(r"^-- (.*)\n", Path(path).read_text(encoding="utf-8"), flags=re.MULTILINE)
     pairs = zip(parts[1::2], parts[2::2], strict=True)
     return [pytest.param(title, body.strip(), id=title) for title, body in pairs]
+
+
+def told(error):
+    """All that an exception holds, with those behind it, even where a traceback would hide them."""
+    behind = error.__cause__ or error.__context__
+    return f"{error} {error!r} {vars(error)} {told(behind) if behind else ''}"

@@ -1,7 +1,9 @@
 """Faults that users of other differential privacy tools have reported, each named by its report."""
 
+import ast
 import re
 from functools import partial
+from pathlib import Path
 
 import opendp.prelude as dp
 import pytest
@@ -167,3 +169,13 @@ def _explained(plans, cursor, query):
     sql = query if isinstance(query, str) else to_sql(query)
     plans.append(str(cursor.execute(f"EXPLAIN (FORMAT json) {sql}").fetchall()))
     return fetch(cursor, query)
+
+
+def test_sql_differential_privacy_9_every_engine_that_the_docs_name_runs_in_ci():
+    def read(path):
+        return (Path(__file__).parent.parent / path).read_text(encoding="utf-8")
+
+    named = re.findall(r"^\| \[(\w+)\]\((\w+)\.md\) \|", read("docs/engines.md"), re.MULTILINE)
+    tested = re.search(r"params=(\[.*\])", read("tests/on_engines/conftest.py"))[1]
+    assert [page for _, page in named] == ast.literal_eval(tested) != []
+    assert "\nmake test-engines\n" in read(".ci/run")

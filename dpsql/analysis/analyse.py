@@ -27,7 +27,7 @@ from dpsql.sql.views import Views, source_table
 @dataclass(frozen=True)
 class Analysis:
     query: Expr  # on public tables, noisy tables and views
-    names: tuple[str, ...]  # of its columns, as plain DuckDB gives them
+    names: tuple[str, ...]  # of its columns, as plain SQL gives them
     aggregations: tuple[Aggregation, ...] = ()  # each after those that it reads
     views: Views = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from dpsql.audit.replay import replay
 from dpsql.audit.runs import observe
 from dpsql.audit.trials import TRIALS
 from dpsql.audit.values import mentioned_in
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.opening import open_engine
 from dpsql.errors import Error, OperationalError, RefusedError, point_into
 from dpsql.policy.model import Policy
 from dpsql.policy.schema import fit
@@ -57,7 +57,7 @@ def audit(
     progress: Progress = lambda *_: None,
 ) -> Iterator[Finding]:
     """Of the owner's sources only the names and types of columns are used, and no ledger is."""
-    with closing(DuckDBEngine(policy)) as engine:
+    with closing(open_engine(policy)) as engine:
         schema = fit(policy, engine.columns)
     queries = list(map(_repeatable, named)) or list(usual_queries(schema))
     offer = Cost(epsilon or policy.query.epsilon, policy.query.delta if delta is None else delta)

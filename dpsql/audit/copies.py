@@ -5,7 +5,7 @@ import random
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from dpsql import errors
 from dpsql.answer import Answer
 from dpsql.audit.people import People, Rows
 from dpsql.curator.curator import Curator
-from dpsql.engines import embedded
+from dpsql.engines import Engine, embedded
 from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.kept import Kept
 from dpsql.ledger import Ledger
@@ -34,9 +34,9 @@ _NOT_IN_PARQUET = ("HUGEINT", "UHUGEINT", "TIMESTAMP_S", "TIMESTAMP_MS", "INTERV
 
 
 class Copy(Curator):
-    def __init__(self, policy: Policy, threads: int) -> None:
+    def __init__(self, policy: Policy, engine: Callable[[Policy], Engine]) -> None:
         with _quietly():
-            super().__init__(policy, lambda policy: _Remembering(policy, threads))
+            super().__init__(policy, engine)
         self._sandbox._database.execute("SET threads = 1")  # so that unordered rows repeat
 
     def start_anew(self) -> None:
@@ -59,8 +59,13 @@ class Neighbours:
 
 @contextmanager
 def neighbours(
-    policy: Policy, schema: Schema, people: People, manners: list[str]
+    policy: Policy,
+    schema: Schema,
+    people: People,
+    manners: list[str],
+    engine: Callable[[Policy, int], Engine] | None = None,
 ) -> Iterator[Neighbours]:
+    """`engine` opens a policy over made-up Parquet files, to be read by so many threads."""
     with ExitStack() as opened:
         root = Path(opened.enter_context(tempfile.TemporaryDirectory(prefix="dpsql-audit-")))
 
@@ -72,10 +77,13 @@ def neighbours(
                 budget=_BOUNDLESS,
                 ledger=folder / "ledger",
                 database=None,
+                url="",
                 time_limit=math.inf,  # which a busy machine could pass on one side only
                 tables=_written(schema, rows, folder, threads),
             )
-            return opened.enter_context(closing(Copy(made_up, threads)))
+            return opened.enter_context(
+                closing(Copy(made_up, lambda p: (engine or _Remembering)(p, threads)))
+            )
 
         crowd, dice = people.crowd(), random.Random(0)
         private = (name for name, entry in schema.items() if entry.table.whose != Nobody())

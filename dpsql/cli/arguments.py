@@ -2,10 +2,12 @@
 
 import argparse
 import io
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from dpsql.cli.formats import FORMATS
+from dpsql.policy.urls import WHERE_URLS_GO, is_url
 from dpsql.privacy.accounting import valid_delta, valid_epsilon
 
 _ABOUT = """\
@@ -13,10 +15,17 @@ Differentially private SQL. With no SQL it opens a shell, or reads statements fr
 
 exit status: 0 answered; 1 policy, data or engine error; 2 usage; 3 refused or not valid SQL;
 4 the budget cannot pay"""
+_NO_URLS = (
+    f"no command takes a URL, and `init` drafts from files only. {WHERE_URLS_GO} Give each table "
+    'its source = "SCHEMA.TABLE" and its `unit` there, and then run `dpsql check`.'
+)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
+    words = sys.argv[1:] if argv is None else argv
+    if any(is_url(word.partition("=")[2] if word.startswith("-") else word) for word in words):
+        parser.error(_NO_URLS)  # any other error would quote it, with its password
     arguments = parser.parse_args(argv)
     if arguments.command not in (None, "audit") and (arguments.sql is not None or arguments.file):
         parser.error(f"-c and -f cannot be used with `{arguments.command}`")

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from dpsql.answer import Row, listing
 from dpsql.cli.formats import FORMATS, plain
 from dpsql.cli.preview import preview
-from dpsql.cli.terminal import MAX_TABLE_ROWS, Terminal
+from dpsql.cli.spending import show_budget, show_history
+from dpsql.cli.terminal import Terminal
 from dpsql.curator.attempt import attempt
 from dpsql.errors import ProgrammingError, did_you_mean
 from dpsql.policy.model import Declared, ForeignKey, Nobody, OneRowPerPerson, Table, Unit
-from dpsql.privacy.accounting import MAX_EPSILON, Accounting, valid_epsilon
+from dpsql.privacy.accounting import MAX_EPSILON, valid_epsilon
 from dpsql.sql.types import fold
 
 Action = Callable[[Terminal, str], None]
@@ -70,20 +71,7 @@ def schema(terminal: Terminal, name: str) -> None:
 @_command(".budget", "", "Show what is spent and what remains")
 def budget(terminal: Terminal, _: str) -> None:
     curator = terminal.session.curator
-    amounts = vars(curator.ledger.budget())
-    rows: list[Row] = [(name, cost.epsilon, cost.delta) for name, cost in amounts.items()]
-    answer = listing(["budget", "epsilon", "delta"], rows)
-    if curator.policy.accounting is Accounting.ZCDP:
-        notes = [
-            "Under zCDP a query's ε stands for ρ = ε²/2, and it is ρ that adds up, so spent and "
-            "remaining ε do not add up to the total.",
-            "Spent is the (ε, δ) that all queries so far amount to. From the first query on, it "
-            "includes the δ that is fixed for converting ρ to ε.",
-            "Remaining is the largest ε that one query can still have (or about four at half of "
-            "it, a hundred at a tenth), and the δ that queries can still spend.",
-        ]
-        answer = replace(answer, notes=notes)
-    terminal.show(answer)
+    show_budget(terminal, curator.ledger, curator.policy.accounting)
 
 
 @_command(".epsilon", "[NUMBER]", "Show or set what each query spends: less ε, more noise")
@@ -108,30 +96,7 @@ def show_preview(terminal: Terminal, arguments: str) -> None:
 
 @_command(".history", "[NUMBER]", "List the paid queries, or show one's answer again for free")
 def history(terminal: Terminal, number: str) -> None:
-    ledger = terminal.session.curator.ledger
-    if number:
-        if not (answer := ledger.answer(int(number[:18])) if number.isdecimal() else None):
-            raise ProgrammingError(f"The ledger has no answer numbered {number}.")
-        terminal.last = answer
-        return terminal.show(answer)
-    entries = ledger.entries(MAX_TABLE_ROWS if terminal.format == "table" else None)
-    rows = [
-        (
-            entry.id,
-            f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
-            entry.cost.epsilon,
-            entry.cost.delta,
-            entry.answered,
-            " ".join(entry.query.split()) + (f" -- {entry.parameters}" if entry.parameters else ""),
-        )
-        for entry in entries
-    ]
-    _show(terminal, ["number", "time", "epsilon", "delta", "answered", "query"], rows)
-    if entries and entries[0].id > 1:
-        terminal.say(f"These are the latest {len(rows):,}. The csv and json formats list all.")
-    if rows:
-        terminal.say("Give history a number to see that answer again, for free.")
-    return None
+    show_history(terminal, terminal.session.curator.ledger, number)
 
 
 @_command(".mode", f"[{'|'.join(FORMATS)}]", "Show or set the format of answers")

@@ -67,23 +67,35 @@ def _run(arguments: argparse.Namespace) -> None:
             from dpsql.cli.audit import run_audit
 
             run_audit(arguments)
+        case "budget" | "history":
+            _show_ledger(arguments)
         case _:
             _run_session(arguments)
 
 
+def _show_ledger(arguments: argparse.Namespace) -> None:
+    from dpsql.cli.spending import show_budget, show_history
+    from dpsql.cli.terminal import Screen
+    from dpsql.ledger import Ledger
+    from dpsql.policy.load import load
+
+    policy, screen = load(arguments.policy), Screen(arguments.format)
+    ledger = Ledger(policy.ledger, policy.budget, policy.accounting)
+    if arguments.command == "budget":
+        show_budget(screen, ledger, policy.accounting)
+    else:
+        show_history(screen, ledger, arguments.number)
+
+
 def _run_session(arguments: argparse.Namespace) -> None:
-    from dpsql.cli import commands, script
+    from dpsql.cli import script
     from dpsql.cli.terminal import Terminal
     from dpsql.session import Session
 
     session = Session(arguments.policy, arguments.epsilon, arguments.delta)
     terminal = Terminal(session, arguments.format)
     with closing(session.curator):
-        if arguments.command == "budget":
-            commands.budget(terminal, "")
-        elif arguments.command == "history":
-            commands.history(terminal, arguments.number)
-        elif arguments.sql is not None:
+        if arguments.sql is not None:
             script.run(terminal, io.StringIO(arguments.sql))
         elif arguments.file or not sys.stdin.isatty():
             with script.as_text(arguments.file or sys.stdin.buffer) as text:

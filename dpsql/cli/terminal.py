@@ -23,9 +23,9 @@ _SPIN_AFTER_SECONDS = 0.3
 _AS_IF_TERMINAL = ("FORCE_COLOR", "TTY_COMPATIBLE")  # rich heeds these
 
 
-class Terminal:
-    def __init__(self, session: Session, format_: str) -> None:
-        self.session, self.format = session, format_
+class Screen:
+    def __init__(self, format_: str) -> None:
+        self.format = format_
         self.last: Answer | None = None
         styled = sys.stderr.isatty() or any(name in os.environ for name in _AS_IF_TERMINAL)
         self._err = _console(stderr=True) if styled else None
@@ -33,16 +33,6 @@ class Terminal:
     @cached_property
     def out(self) -> "Console":
         return _console(stderr=False)
-
-    def run(self, statement: str) -> None:
-        with self._spinner():
-            answer = self.session.execute(statement)
-        if answer.columns:
-            self.last = answer
-        self.show(answer)
-        if answer.cost.epsilon:
-            remaining = self.session.curator.ledger.budget().remaining
-            self.say(f"Charged {answer.cost}. Remaining: {remaining}.")
 
     def show(self, answer: Answer) -> None:
         if self.format == "json":
@@ -79,6 +69,22 @@ class Terminal:
                 "csv and json formats show all, and history shows a paid answer again for free.",
                 "yellow",
             )
+
+
+class Terminal(Screen):
+    def __init__(self, session: Session, format_: str) -> None:
+        super().__init__(format_)
+        self.session = session
+
+    def run(self, statement: str) -> None:
+        with self._spinner():
+            answer = self.session.execute(statement)
+        if answer.columns:
+            self.last = answer
+        self.show(answer)
+        if answer.cost.epsilon:
+            remaining = self.session.curator.ledger.budget().remaining
+            self.say(f"Charged {answer.cost}. Remaining: {remaining}.")
 
     @contextmanager
     def _spinner(self) -> Iterator[None]:

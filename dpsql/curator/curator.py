@@ -14,8 +14,8 @@ from dpsql.curator.columns import without_intervals, without_rows
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
 from dpsql.curator.sizes import limit_listed
-from dpsql.engines import Engine
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines import Engine, Reading
+from dpsql.engines.opening import open_engine
 from dpsql.engines.sandbox import Sandbox
 from dpsql.engines.sealed import Sealed
 from dpsql.errors import OperationalError, RefusedError, point_into
@@ -34,9 +34,7 @@ from dpsql.sql.trees import Expr
 class Curator:
     """Stands between one policy's data and its analysts. Threads can share it."""
 
-    def __init__(
-        self, policy: Policy, engine: Callable[[Policy], DuckDBEngine] = DuckDBEngine
-    ) -> None:
+    def __init__(self, policy: Policy, engine: Callable[[Policy], Engine] = open_engine) -> None:
         self.policy = policy
         with ExitStack() as opened, ThreadPoolExecutor(1) as meanwhile:
             sealed = meanwhile.submit(Sealed, policy.memory_limit)
@@ -54,7 +52,7 @@ class Curator:
             analysis = analyse(
                 query, parameters, self.schema, self._sandbox, can_select=offer.delta > 0
             )
-            planned = plan(analysis, offer, self.policy.accounting)
+            planned = plan(analysis, offer, self.policy.accounting, self._engine.keeps_steps)
             limit_listed(planned.tables, self.policy.memory_limit)
             return planned
         except RefusedError as error:
@@ -65,14 +63,22 @@ class Curator:
             raise RefusedError("the query is nested too deeply", hint=hint) from None
 
     def explain(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
-        rows: list[Row] = [(line,) for line in explain(self.plan(query, parameters, offer))]
+        with self._engine.snapshot():
+            planned = self.plan(query, parameters, offer)
+            lines = explain(planned, self._bind(planned) if self._engine.translates else {})
+        rows: list[Row] = [(line,) for line in lines]
         return replace(listing(["plan"], rows), is_plan=True)
 
     def preview(self, query: str, offer: Cost) -> list[Forecast]:
-        return forecasts(self.plan(query, (), offer))
+        with self._engine.snapshot():
+            return forecasts(self.plan(query, (), offer))
 
     def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         """The charge is durable before the query reads a private row, and is never refunded."""
+        with self._engine.snapshot():
+            return self._answer(query, parameters, offer)
+
+    def _answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
         planned = self.plan(query, parameters, offer)
         for name in planned.sources:
             self._engine.refresh(name)
@@ -90,13 +96,14 @@ class Curator:
             return replace(answer, notes=[*answer.notes, unkept])
         return answer
 
-    def _bind(self, planned: Plan) -> None:
-        """Refuse, while that is still free, the SQL that DuckDB could not run on any rows."""
-        noisy = [without_rows(table) for table in planned.tables]
-        for each in planned.inputs.values():
+    def _bind(self, planned: Plan) -> dict[str, str | None]:
+        """Refuse, while that is still free, the SQL that the engine could not run on any rows."""
+        noisy, translations = [without_rows(table) for table in planned.tables], {}
+        for name, each in planned.inputs.items():
             handed = [self._sandbox.heading(*pair, *noisy) for pair in each.handed.items()]
-            self._engine.bind(each.rows, *handed)
+            translations[name] = self._engine.bind(each.rows, *handed)
         self._sandbox.heading("answer", planned.release, *noisy)
+        return translations
 
     def _run(self, planned: Plan, pay_delta: Callable[[], bool]) -> Answer:
         noisy, outputs, notes = list[Data](), list[Released](), list(planned.notes)
@@ -119,7 +126,7 @@ class Curator:
         )
 
 
-def _with(inputs: list[Data], measure: Engine, query: Expr, *tables: Data) -> list[Row]:
+def _with(inputs: list[Data], measure: Reading, query: Expr, *tables: Data) -> list[Row]:
     return measure(query, *inputs, *tables)
 
 

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from dpsql.curator.columns import Known
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.privacy import bounds, gaussian
 from dpsql.privacy.gaussian import LENGTH_SHARE
 from dpsql.privacy.range import Range
@@ -52,7 +52,7 @@ def learn_limits(exact: Exact, lessons: Mapping[int, Lesson], known: Known) -> N
 
 
 def choose_noise(
-    step: ChooseNoise, known: Known, measure: Engine, pay_delta: Callable[[], bool]
+    step: ChooseNoise, known: Known, measure: Reading, pay_delta: Callable[[], bool]
 ) -> None:
     """Released values alone decide whether lengths are learned, and then which noise is drawn."""
     tallies, groups = {n: known.tallies[n] for n in step.tallies}, len(known.groups)

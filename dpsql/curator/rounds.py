@@ -1,8 +1,8 @@
 """Run the rounds of a noisy table.
 
-Only this module, `lessons`, `searches` and `winners` hold exact results. Each goes straight from
-the engine into a mechanism of `dpsql.privacy`. What is kept between rounds, and all that leaves,
-has been through one.
+Only this module, `ahead`, `lessons`, `searches` and `winners` hold exact results. Each goes from
+the engine into a mechanism of `dpsql.privacy`, and all that leaves has been through one. Exact
+totals decide one thing more: whether `ahead` spares a round. Its result is the same either way.
 """
 
 import math
@@ -11,14 +11,15 @@ from dataclasses import replace
 from typing import Any
 
 from dpsql.analysis.values.domains import Group
-from dpsql.curator import lessons, winners
+from dpsql.curator import ahead, lessons, winners
 from dpsql.curator.columns import Known, keys, noisy_data
 from dpsql.curator.notes import notes
 from dpsql.curator.searches import find
 from dpsql.curator.sizes import limit_selected
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.privacy import selection, split_votes
 from dpsql.privacy.tally import with_noise
+from dpsql.rewrite.ahead import MAX_GROUPS
 from dpsql.rewrite.measure import with_grids, with_open_grids
 from dpsql.rewrite.rows import GROUPS
 from dpsql.rewrite.steps import (
@@ -37,10 +38,11 @@ from dpsql.sql.trees import Expr
 
 
 def run(
-    table: NoisyTable, engine: Engine, pay_delta: Callable[[], bool] = lambda: False
+    table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lambda: False
 ) -> tuple[Data, Known, list[str]]:
     """The noisy table, what was released to make it, and the notes that go with it."""
     known = Known(table.groups or (), dict(table.tallies))
+    early: ahead.Ahead | None = None
 
     def measure(sql: Expr, *more: Data) -> list[tuple[Any, ...]]:
         groups = Data(GROUPS, keys(table, known.groups))
@@ -57,6 +59,10 @@ def run(
                 known.groups = known.chosen.groups
             case LearnRanges(sql):
                 lessons.learn_ranges(measure(sql), step.lessons, known)
+            case LearnLimits(ahead=Expr() as sql) if len(known.groups) <= MAX_GROUPS:
+                tallies = {n: t for n, t in known.tallies.items() if n != VOTES and not t.distinct}
+                early = ahead.Ahead(sql, tallies, len(known.groups), measure)
+                lessons.learn_limits(early.histograms(), step.lessons, known)
             case LearnLimits(sql):
                 exact = measure(with_open_grids(sql, known.tallies))
                 lessons.learn_limits(exact, step.lessons, known)
@@ -66,7 +72,11 @@ def run(
                 if any(known.tallies[n].spread > 1 for n in numbers):
                     assert by_length is not None
                     sql = by_length
-                known.terms |= _add_noise(measure(sql), numbers, known)
+                totals = early.totals({n: known.tallies[n] for n in numbers}) if early else None
+                known.terms |= _add_noise(
+                    measure(sql) if totals is None else totals, numbers, known
+                )
+                early = None
             case FindQuantiles(tally=n):
                 grown = known.tallies[n].epsilon / table.tallies[n].epsilon  # by what lessons left
                 step = replace(step, epsilon=step.epsilon * grown)
@@ -76,7 +86,7 @@ def run(
     return noisy_data(table, known), known, list(notes(table, known))
 
 
-def _select(step: SelectGroups, measure: Engine) -> tuple[dict[Group, int], int]:
+def _select(step: SelectGroups, measure: Reading) -> tuple[dict[Group, int], int]:
     """The groups to show with their noisy single votes, if any, and the votes that it took."""
     split = step.split
     exact = [] if split and not split.poll else measure(step.sql)

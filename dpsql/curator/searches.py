@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.privacy import noise, quantiles, radius, subsamples
 from dpsql.privacy.quantiles import Aim, Probe, Tree
 from dpsql.privacy.radius import Reach
@@ -42,13 +42,13 @@ Found = Ranked | Sampled
 
 
 def find(
-    step: FindQuantiles, tally: Tally, noisy: Sequence[Sequence[int]], engine: Engine
+    step: FindQuantiles, tally: Tally, noisy: Sequence[Sequence[int]], measure: Reading
 ) -> dict[Quantile, Found]:
     """`noisy` has each group's noisy count, which decides how finely to search."""
     row = grid(tally).row
     counts = {group: count / row for group, (count,) in enumerate(noisy) if count / row >= 0.5}
-    sampled = {q: _sampled(q.of, step, tally, counts, engine) for q in step.quantiles if q.of}
-    return {**(sampled or _ranked(step, tally, counts, engine))}
+    sampled = {q: _sampled(q.of, step, tally, counts, measure) for q in step.quantiles if q.of}
+    return {**(sampled or _ranked(step, tally, counts, measure))}
 
 
 def _sampled(
@@ -56,7 +56,7 @@ def _sampled(
     step: FindQuantiles,
     tally: Tally,
     people: Mapping[int, float],
-    engine: Engine,
+    measure: Reading,
 ) -> Sampled:
     design = subsamples.design(statistic, tally, people, step.epsilon)
     splits = [
@@ -64,13 +64,13 @@ def _sampled(
         DataColumn("buckets", "BIGINT", list(design.buckets.values())),
     ]
     sql, exact = split_by(noise.secret_key(), step.sql, statistic, design.groups), defaultdict(list)
-    for group, value in engine(sql, Data(SPLITS, splits)):
+    for group, value in measure(sql, Data(SPLITS, splits)):
         exact[group].append(value)
     return Sampled(subsamples.median(exact, design), design, people)
 
 
 def _ranked(
-    step: FindQuantiles, tally: Tally, counts: Mapping[int, float], engine: Engine
+    step: FindQuantiles, tally: Tally, counts: Mapping[int, float], measure: Reading
 ) -> dict[Quantile, Ranked]:
     tree = quantiles.tree(tally, list(counts.values()), step.epsilon)
     aims, reaches = {}, {}
@@ -84,7 +84,7 @@ def _ranked(
     probes = [probe for aim in aims.values() for probe in aim.probes]
     starts = [dict.fromkeys(counts, tree.ruler.first) for _ in probes]
     for level in range(1, tree.levels + 1):
-        exact = engine(at_level(step.sql, tree, level), _windows(probes, starts))
+        exact = measure(at_level(step.sql, tree, level), _windows(probes, starts))
         starts = _narrowed(exact, probes, starts, tree, tree.width(level))
 
     found, ends, size = {}, iter(starts), tree.ruler.step
@@ -97,7 +97,7 @@ def _ranked(
         found[quantile] = Ranked(values, {}, aim, size)
 
     centres = [{g: round(found[q].values[g] / size) for g in r.targets} for q, r in reaches.items()]
-    radii = _radii(step, list(reaches.values()), centres, tree, engine) if reaches else []
+    radii = _radii(step, list(reaches.values()), centres, tree, measure) if reaches else []
     bounded = dict(zip(reaches, radii, strict=True))
     return {
         q: _with_intervals(each, bounded.get(q, {}), tally) if q.has_interval else each
@@ -110,11 +110,11 @@ def _radii(
     reaches: list[Reach],
     centres: list[dict[int, int]],
     tree: Tree,
-    engine: Engine,
+    measure: Reading,
 ) -> list[dict[int, tuple[int, int]]]:
     """The first and last mark of each interval, by quantile and then by group."""
     sql = at_level(step.sql, tree, tree.levels, rings=True)
-    weights = _weights(engine(sql, _windows(reaches, centres)))
+    weights = _weights(measure(sql, _windows(reaches, centres)))
     return [
         radius.choose({group: weights[n, group] for group in centre}, centre, tree.ruler, reach)
         for n, (reach, centre) in enumerate(zip(reaches, centres, strict=True))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dpsql.analysis.values.domains import Group
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.privacy import bounds, winners
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.winners import LIMIT_SHARE, ROW, ChooseWinners
@@ -36,17 +36,17 @@ class _Rules:
     sure: bool = True
 
 
-def choose(step: ChooseWinners, groups: Sequence[Group], engine: Engine) -> Chosen:
+def choose(step: ChooseWinners, groups: Sequence[Group], measure: Reading) -> Chosen:
     """ε-DP in all: what is spent on learning is taken from the choice itself."""
     if not groups:
         return Chosen((), columns(step), [])
     ranking, sign = step.ranking, 1 if step.ranking.largest else -1
     places = min(ranking.places, len(groups))
-    rules = _rules(step, places, len(groups), engine)
+    rules = _rules(step, places, len(groups), measure)
     bound = math.ceil(rules.bound * ROW)
 
     sql = fill(step.capped if rules.capped else step.scaled, {"bound": bound})
-    exact: dict[int, int] = dict(engine(sql))
+    exact: dict[int, int] = dict(measure(sql))
     races: dict[Group, dict[int, int]] = defaultdict(dict)
     for n, group in enumerate(groups):
         races[group[:-1] if ranking.mode else ()][n] = sign * exact.get(n, 0)
@@ -61,7 +61,10 @@ def choose(step: ChooseWinners, groups: Sequence[Group], engine: Engine) -> Chos
     else:
         (race,) = races.values()
         noisy = winners.noisy_totals(race, bound, rules.epsilon)
-        running = noisy if bar is None else winners.not_empty(noisy, bar, scale * ROW)
+        running = noisy
+        if bar is not None:  # a count that rounds to 0 takes no place, whatever the others suggest
+            filled = winners.not_empty(noisy, bar, scale * ROW)
+            running = {n: total for n, total in filled.items() if total > unit // 2}
         found = winners.ranked(running, places, unit)
         faint = any(sign * noisy[n] < margin * ROW for n in found)
 
@@ -76,9 +79,9 @@ def columns(step: ChooseWinners, standings: Sequence[int] = ()) -> list[DataColu
     return [DataColumn(name, "BIGINT", standings) for name in step.columns]
 
 
-def _rules(step: ChooseWinners, places: int, groups: int, engine: Engine) -> _Rules:
+def _rules(step: ChooseWinners, places: int, groups: int, measure: Reading) -> _Rules:
     def learn(sql: Expr, share: Fraction, before: _Rules, declared: int | None = None) -> _Rules:
-        people = {(low, high): count for _, low, high, count in engine(sql) if low is not None}
+        people = {(low, high): count for _, low, high, count in measure(sql) if low is not None}
         search = bounds.SUM_LIMITS if _is_sum(step) else bounds.ROW_LIMITS
         most, spare = step.epsilon * share, groups / before.epsilon
         if declared:

@@ -1,6 +1,43 @@
 """Running SQL and reading sources. No privacy logic lives here."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
-Engine = Callable[..., list[tuple[Any, ...]]]  # runs a query, with the tables that come with it
+from sqlglot import exp
+
+from dpsql.sql.data import Data
+
+Reading = Callable[..., list[tuple[Any, ...]]]  # runs a query, with the tables that come with it
+
+
+class Engine(Protocol):
+    """Runs queries that name each table of the policy as `source.NAME`. Threads can share it.
+
+    Queries and types are DuckDB's on every engine. An engine's own messages quote values, so none
+    that a private row could have caused is passed on, not even as an exception's context.
+    """
+
+    keeps_steps: bool  # a step that several rounds share is computed only once
+    translates: bool  # it runs SQL of its own, which `bind` gives
+
+    @property
+    def columns(self) -> Mapping[str, Mapping[str, str]]:
+        """The type of each column of each table."""
+
+    def snapshot(self) -> AbstractContextManager[object]:
+        """Around one statement, all of which reads one state of the data if the engine has such."""
+
+    def refresh(self, name: str) -> object:
+        """Fail if a table cannot be read as it was. Otherwise give the version of a public one."""
+
+    def bind(self, query: exp.Expr, *tables: Data) -> str | None:
+        """Refuse a query that could not run, without reading a row. Give its translation if any."""
+
+    def reading(self) -> AbstractContextManager[Reading]:
+        """A function that gives exact results, which only the curator may hold."""
+
+    def stream(self, query: exp.Expr) -> AbstractContextManager[object]:
+        """The rows of a query on public tables, as an Arrow stream."""
+
+    def close(self) -> None: ...

@@ -5,8 +5,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,9 @@ import duckdb
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.frames.store import store_frames
 from dpsql.engines.kept import Kept
 from dpsql.engines.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.sources import DATABASE, Source, open_source
@@ -42,7 +43,9 @@ class DuckDBEngine:
     DuckDB's messages quote values, so none is passed on, not even as an exception's context.
     """
 
-    def __init__(self, policy: Policy) -> None:
+    keeps_steps, translates = True, False
+
+    def __init__(self, policy: Policy, frames: Mapping[str, object] | None = None) -> None:
         spill = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
         self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
         most = int(_COUNTED_MEMORY * (policy.memory_limit or 0))
@@ -62,11 +65,15 @@ class DuckDBEngine:
         try:
             with session(self._database) as cursor:
                 _attach(cursor, policy)
+                store_frames(cursor, policy, frames or {})
                 # The type of each column of each table.
                 self.columns = {t.name: self._open(cursor, t, {}) for t in policy.tables.values()}
         except BaseException:
             self.close()
             raise
+
+    def snapshot(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def refresh(self, name: str) -> object:
         """Open a table again if its files have changed, and return their version."""
@@ -100,7 +107,7 @@ class DuckDBEngine:
         raise RefusedError("DuckDB cannot run this query once it is made private", hint=hint)
 
     @contextmanager
-    def reading(self) -> Iterator[Engine]:
+    def reading(self) -> Iterator[Reading]:
         """A function that gives exact results, which only the curator may hold.
 
         The steps that its queries share are computed once, and dropped when the block ends.

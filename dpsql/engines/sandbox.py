@@ -16,7 +16,7 @@ import duckdb
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines import Engine
 from dpsql.engines.embedded import (
     Connection,
     fetch,
@@ -37,7 +37,7 @@ from dpsql.stops import Failed, OutOfMemory
 
 
 class Sandbox:
-    def __init__(self, sealed: Sealed, schema: Schema, engine: DuckDBEngine) -> None:
+    def __init__(self, sealed: Sealed, schema: Schema, engine: Engine) -> None:
         self._sealed, self._database = sealed, sealed.database
         self._columns = {entry.table.name: entry.visible.values() for entry in schema.values()}
         self._engine = engine
@@ -138,9 +138,11 @@ class Sandbox:
         engine = self._engine
         items = [column(found.name) for found in self._columns[name]]
         query = select(items, source_table(name))
+        # Outside the lock, as it may wait behind an ALTER that waits for another of our threads.
+        version = engine.refresh(name)
         try:
             with self._copying, session(self._database) as cursor:
-                if self._versions.get(name) != (version := engine.refresh(name)):
+                if self._versions.get(name) != version:
                     with engine.stream(query) as stream:
                         cursor.register("incoming rows", cursor.from_arrow(stream))
                         incoming = exp.table_("incoming rows", quoted=True)

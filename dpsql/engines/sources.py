@@ -20,6 +20,7 @@ from dpsql.engines.files.scan import Scan
 from dpsql.engines.files.stored import scan_parquet, scan_table
 from dpsql.engines.files.text import PACKED
 from dpsql.engines.files.workbook import open_workbooks
+from dpsql.engines.frames.store import stored_frame
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import select, to_sql
 from dpsql.sql.types import Kind, fold, kind
@@ -37,9 +38,12 @@ ENDINGS = (_PARQUET, _CSV, _JSON_LINES, WORKBOOKS)  # a folder gives the first k
 @dataclass(frozen=True)
 class Source(Scan):
     files: Callable[[], list[str]] = list  # as they now are; none for a table of a DuckDB file
+    is_fixed: bool = False  # the copy of a frame, which never changes
 
     def version(self) -> object:
         """Something that changes when the files do."""
+        if self.is_fixed:
+            return "fixed"
         stats = ((file, os.stat(file)) for file in self.files())
         return [(file, stat.st_mtime_ns, stat.st_size) for file, stat in stats]
 
@@ -70,7 +74,10 @@ def _open(
 ) -> Source:
     place = table.place.at("source")
     types = _declared_types(cursor, table) | dict.fromkeys(integers, "BIGINT")
-    if policy.database and not _is_file(table.source, policy.folder):
+    if not table.source:
+        scan = scan_table(cursor, table, stored_frame(cursor, table), types)
+        return Source(**vars(scan), is_fixed=True)
+    if policy.database and not is_file(table.source, policy.folder):
         return Source(**vars(scan_table(cursor, table, _stored_table(cursor, table), types)))
     find = partial(_files, table.source, policy.folder)
     if not (files := find()):
@@ -78,7 +85,7 @@ def _open(
         raise place.error(f"there is no file at `{table.source}`", fix)
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
-    if _is_parquet(files[0], table):
+    if is_parquet(files[0], table):
         return Source(**vars(scan_parquet(cursor, table, files, types)), files=find)
     opener = _opener(files[0])
     if other := next((file for file in files if _opener(file) is not opener), None):
@@ -90,7 +97,7 @@ def _open(
     return Source(**vars(scan_cells(cursor, table, files, opener, types)), files=find)
 
 
-def _is_file(source: str, folder: Path) -> bool:
+def is_file(source: str, folder: Path) -> bool:
     """Whether it is no table of the database, which may well be called `logs.json`."""
     if source.lower().endswith(_JSON_LINES + _JSON + WORKBOOKS) and _matches(source, folder):
         return True
@@ -164,7 +171,7 @@ def _is_lock(file: str) -> bool:
     return Path(file).name.startswith("~$") and file.lower().endswith(WORKBOOKS)
 
 
-def _is_parquet(file: str, table: Table) -> bool:
+def is_parquet(file: str, table: Table) -> bool:
     """A CSV with no header starts with a private cell, which must not decide this."""
     with open(file, "rb") as stream:
         seems = not table.csv.names and stream.read(4) == b"PAR1"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import duckdb
 from sqlglot import exp
@@ -12,8 +12,23 @@ from dpsql.engines.duckdb import DuckDBEngine
 from dpsql.engines.embedded import Connection, fetch, first_line
 from dpsql.engines.sources import Source, open_source
 from dpsql.policy.model import Policy, Table
-from dpsql.sql.trees import Expr, select, to_sql
+from dpsql.sql.trees import Expr, cast, select, to_sql
 from dpsql.sql.views import source_table
+
+
+class Asker(Protocol):
+    """Runs the check's aggregate queries, on any engine."""
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def rows(self, query: Expr) -> list[tuple[Any, ...]]: ...
+
+    def keep(self, name: str, query: Expr) -> Expr:
+        """An item of FROM that has the query's rows."""
+
+    def text(self, value: Expr, type_: str) -> Expr:
+        """A value as it is shown to the owner, or NULL if it cannot be."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,9 @@ class Reader:
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
         self.rows(exp.Create(this=table, kind="TABLE", properties=temporary, expression=query))
         return table
+
+    def text(self, value: Expr, type_: str) -> Expr:
+        return cast(value, "VARCHAR")
 
 
 @contextmanager

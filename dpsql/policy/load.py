@@ -10,10 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dpsql.errors import did_you_mean
+from dpsql.errors import PolicyError, did_you_mean
 from dpsql.policy.csv import read_csv_format
 from dpsql.policy.model import (
     DEFAULT_TIME_LIMIT,
+    POSTGRES_SCHEMES,
+    SPARK_SCHEMES,
     Bound,
     Declared,
     ForeignKey,
@@ -26,6 +28,7 @@ from dpsql.policy.model import (
     Whose,
 )
 from dpsql.policy.section import Place, Section
+from dpsql.policy.urls import WHERE_URLS_GO, is_url
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
 
@@ -38,6 +41,8 @@ _Named = TypeVar("_Named", Table, Declared)
 
 
 def load(path: str | os.PathLike[str]) -> Policy:
+    if is_url(os.fspath(path)):
+        raise PolicyError(f"A policy is a file, not a URL. {WHERE_URLS_GO}")
     return from_entries(_read_toml(Place(os.fspath(path))), path)
 
 
@@ -62,14 +67,15 @@ def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Polic
     for table in tables.values():
         _check_path_to_person(table, tables)
     engine = root.section("engine").only(("url", "memory_limit", "time_limit"))
-    database, memory = _database(engine, folder), engine.checked("memory_limit", _bytes, None)
+    (database, url), memory = _engine(engine, folder), engine.checked("memory_limit", _bytes, None)
     seconds = engine.checked("time_limit", _seconds, DEFAULT_TIME_LIMIT)
     return Policy(
-        place, folder, total, accounting, default, ledger, database, memory, tables, seconds
+        place, folder, total, accounting, default, ledger, database, memory, tables, seconds, url
     )
 
 
 def _read_toml(place: Place) -> dict[str, Any]:
+    """An error has no context, as a decoder's own holds the whole file, with any password."""
     try:
         with open(place.file, "rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -83,9 +89,10 @@ def _read_toml(place: Place) -> dict[str, Any]:
     except OSError as error:
         raise place.error(f"cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise place.error("is not UTF-8 text", "Save it as UTF-8.") from None
+        problem, fix = "is not UTF-8 text", "Save it as UTF-8."
     except (ValueError, RecursionError) as error:
-        raise place.error(f"is not valid TOML: {error}") from None
+        problem, fix = f"is not valid TOML: {error}", ""
+    raise place.error(problem, fix)
 
 
 def _total(budget: Section) -> Cost:
@@ -109,12 +116,19 @@ def _accounting(budget: Section, total: Cost) -> Accounting:
     return accounting
 
 
-def _database(engine: Section, folder: Path) -> Path | None:
-    scheme, _, file = (engine.get("url", str) or "duckdb:").partition(":")
-    if scheme != "duckdb":  # the rest of a URL may hold a password, so none of it is quoted
-        fix = 'Write url = "duckdb:FILE", or leave [engine] out to read files.'
-        raise engine.place.at("url").error("this version runs on DuckDB only", fix)
-    return folder / os.path.expanduser(file) if file else None
+def _engine(engine: Section, folder: Path) -> tuple[Path | None, str]:
+    """A DuckDB file, or the URL of another engine. That may hold a password, so is not quoted."""
+    url = engine.get("url", str) or "duckdb:"
+    scheme, _, file = url.partition(":")
+    if scheme in POSTGRES_SCHEMES | SPARK_SCHEMES:
+        return None, url
+    if scheme != "duckdb":
+        fix = (
+            'Write url = "duckdb:FILE", "postgresql://HOST/DATABASE", "spark:local", '
+            '"spark://HOST:PORT" or "sc://HOST", or leave it out to read files.'
+        )
+        raise engine.place.at("url").error("names no engine that dpsql knows", fix)
+    return folder / os.path.expanduser(file) if file else None, ""
 
 
 def _bytes(value: object) -> int | None:
@@ -143,9 +157,14 @@ def _table(name: str, section: Section) -> Table:
     section.only(("source", "unit", "one_row_per_person", "public", "max_rows", "columns", "csv"))
     if not name or not name.isprintable():
         raise section.place.error("this cannot be a table's name", "Use printable characters.")
-    if not (source := section.get("source", str)):
-        fix = f'Add source = "{name}.parquet", or another file, glob, folder or table.'
-        raise section.place.at("source").error("is missing", fix)
+    if (source := section.get("source", str)) == "":
+        fix = f'Write source = "{name}.parquet", or another file, glob, folder or table.'
+        raise section.place.at("source").error("is empty", fix)
+    if source and is_url(source):
+        raise section.place.at("source").error("must name a table, not a server", WHERE_URLS_GO)
+    if source is None and "csv" in section.entries:
+        fix = "Add the `source` that it describes, or remove it if the table is a frame."
+        raise section.place.at("csv").error("needs a `source`", fix)
     whose, max_rows = _whose(section), section.get("max_rows", int)
     if max_rows is not None and not 1 <= max_rows <= MAX_ROWS:
         problem = f"cannot be {max_rows}"
@@ -157,7 +176,7 @@ def _table(name: str, section: Section) -> Table:
     listed = section.section("columns")
     columns = _by_name(listed.place, [_column(*entry) for entry in listed.sections()])
     csv = read_csv_format(section.section("csv"))
-    return Table(name, section.place, source, whose, max_rows, columns, csv)
+    return Table(name, section.place, source or "", whose, max_rows, columns, csv)
 
 
 def _whose(section: Section) -> Whose:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dpsql.policy.csv import CsvFormat
@@ -11,6 +11,8 @@ from dpsql.privacy.accounting import Accounting, Cost
 from dpsql.sql.types import fold
 
 DEFAULT_TIME_LIMIT = 3600.0  # a query that is stopped loses its ε, so this errs on the long side
+POSTGRES_SCHEMES = frozenset({"postgresql", "postgres"})
+SPARK_SCHEMES = frozenset({"spark", "sc"})
 
 Bound = int | float | dt.date
 Value = Bound | str | bool | dt.time
@@ -62,7 +64,7 @@ Whose = Unit | ForeignKey | OneRowPerPerson | Nobody
 class Table:
     name: str
     place: Place
-    source: str
+    source: str  # empty if `connect` is to be given a frame
     whose: Whose
     max_rows: int | None
     columns: Mapping[str, Declared]  # by folded name
@@ -84,3 +86,4 @@ class Policy:
     memory_limit: int | None  # bytes, past which DuckDB works on disk
     tables: Mapping[str, Table]  # by folded name
     time_limit: float = DEFAULT_TIME_LIMIT  # seconds for one query, which may be infinite
+    url: str = field(default="", repr=False)  # of PostgreSQL or Spark; it may hold a password

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dpsql.errors import PolicyError, did_you_mean
+from dpsql.policy.urls import shown
 
 T = TypeVar("T")
 _EXPECTED = {str: "text in quotes", bool: "true or false", int: "a whole number", list: "a list"}
@@ -43,7 +44,7 @@ class Section:
         entries = self.entries.get(key, {})
         if not isinstance(entries, dict):
             fix = f"Write {dotted(key)} = {{ key = value }}, or give it a [section] of its own."
-            raise self.place.at(key).error(f"{entries!r} is not a table of keys", fix)
+            raise self.place.at(key).error(f"{shown(entries)} is not a table of keys", fix)
         return Section(self.place.at(key), entries)
 
     def sections(self) -> Iterator[tuple[str, "Section"]]:
@@ -52,7 +53,9 @@ class Section:
     def get(self, key: str, type_: type[T]) -> T | None:
         value: T | None = self.entries.get(key)
         if value is not None and type(value) is not type_:
-            raise self.place.at(key).error(f"cannot be {value!r}", f"Write {_EXPECTED[type_]}.")
+            raise self.place.at(key).error(
+                f"cannot be {shown(value)}", f"Write {_EXPECTED[type_]}."
+            )
         if isinstance(value, str) and "\0" in value:
             raise self.place.at(key).error("holds a NUL character", "Remove it.")
         return value

@@ -58,7 +58,7 @@ class Aim:
     between: Mapping[int, Fraction]  # by group, how far it lies from the first toward the last
     error: float
     fewest: float  # in a smaller group the noise can outweigh the data
-    certain: bool  # the probes all but surely end on the very rows that DuckDB would use
+    certain: bool  # the probes all but surely end on the very rows that plain SQL would use
 
 
 def choose(weights: Sequence[Mapping[int, int]], buckets: Sequence[int], probe: Probe) -> list[int]:

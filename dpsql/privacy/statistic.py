@@ -80,7 +80,7 @@ class Quantile:
         return self.place in (0, 1)
 
     def index(self, rows: int) -> Fraction:
-        """Where DuckDB finds it among so many sorted rows, counted from 0."""
+        """Where plain SQL finds it among so many sorted rows, counted from 0."""
         if self.smooth:
             return self.place * (rows - 1)
         steps = max(math.ceil(abs(self.fraction) * rows), 1)

@@ -25,7 +25,8 @@ from dpsql.rewrite.steps import (
 from dpsql.sql.trees import indented
 
 
-def explain(plan: Plan) -> list[str]:
+def explain(plan: Plan, translations: Mapping[str, str | None]) -> list[str]:
+    """`translations` has each table's private rows in the engine's own SQL, if it has its own."""
     lines = [f"Cost: {plan.cost}" if plan.cost.epsilon else "Cost: free, as no private row is read"]
     if plan.late_delta:
         lines[0] += f", and δ = {plan.late_delta:.10g} only if Gaussian noise proves the smaller"
@@ -42,6 +43,9 @@ def explain(plan: Plan) -> list[str]:
                 *indented(query),
             ]
         lines += _table(table)
+        if translation := translations.get(table.name):
+            lines += ["", "Each round is translated for the engine. There the private rows are:"]
+            lines += (f"    {line}" for line in translation.splitlines())
     return [*lines, "", "Release, on noisy and public tables only:", *indented(plan.release)]
 
 
@@ -71,6 +75,9 @@ def _table(table: NoisyTable) -> Iterator[str]:
                     yield f"  tally {n}, {table.tallies[n].label}: up to {_share(lesson.epsilon)}"
                 yield "  sensitivity 1 (each person is in one bin), noisy counts and a noisy max"
                 yield "  what is not needed of that ε goes to the tally"
+                if isinstance(step, LearnLimits) and step.ahead:
+                    yield "  it also adds up what the next measure would give under likely limits"
+                    sql = step.ahead
                 sql = with_open_grids(sql, table.tallies)
             case ChooseNoise():
                 yield f"Round {number}, choose the noise of {_listed(step.tallies)}:"

@@ -58,12 +58,14 @@ def with_open_grids(sql: Expr, tallies: Mapping[int, Tally]) -> Expr:
 
 def limits(people: People, numbers: Collection[int]) -> Expr:
     """For each tally, how many people have their total, counted in rows, in each bin."""
-    return _histograms(people, "total", numbers)
+    query, sizes = histograms(people, "total", numbers)
+    return people.before(query, sizes=sizes)
 
 
 def lengths(people: People) -> Expr:
     """The same for the length of their terms."""
-    return _histograms(people, "length", people.by_length)
+    query, sizes = histograms(people, "length", people.by_length)
+    return people.before(query, sizes=sizes)
 
 
 def totals(people: People) -> Expr:
@@ -78,16 +80,16 @@ def totals(people: People) -> Expr:
         return _of_single_rows(people)
     step = people.totalled
     if not people.scaled:
-        return people.before(_by_group(people, step))
+        return people.before(by_group(people, step))
     scaled = people.terms(step)
     for name, n in people.names.items():
         if n in people.scaled:
             total, limit = exp.column(f"total_{n}"), slot("limit", n)
             scaled[name] = template(rows.SCALE_DOWN, term=scaled[name], total=total, limit=limit)
     few = rows.by_person(select([GROUP.copy(), *all_named(scaled)], step), "heavy")
-    others = rows.by_person(_by_group(people, step), "heavy", "ANTI")
+    others = rows.by_person(by_group(people, step), "heavy", "ANTI")
     parts = exp.Union(this=others, expression=few, distinct=False)
-    query = people.before(_by_group(people, "parts"), heavy=_heavy(people), parts=parts)
+    query = people.before(by_group(people, "parts"), heavy=_heavy(people), parts=parts)
     return rows.read_once(query, "heavy")
 
 
@@ -106,7 +108,7 @@ def _of_single_rows(people: People) -> Expr:
     keys = [key.field.name for key in people.aggregation.keys]
     sums = all_named(people.sums("clipped"))
     return with_steps(
-        _by_group(people, "placed"),
+        by_group(people, "placed"),
         input=people.input(),
         clipped=select([*map(exp.column, keys), *people.clipped()], "input"),
         by_key=grouped(select([*map(exp.column, keys), *sums], "clipped")),
@@ -114,14 +116,15 @@ def _of_single_rows(people: People) -> Expr:
     )
 
 
-def _by_group(people: People, step: str) -> exp.Select:
+def by_group(people: People, step: str) -> exp.Select:
     return grouped(select([GROUP.copy(), *all_named(people.sums(step))], step))
 
 
-def _histograms(people: People, size: str, numbers: Collection[int]) -> Expr:
+def histograms(people: People, size: str, numbers: Collection[int]) -> tuple[exp.Query, exp.Query]:
+    """The query, and the step `sizes` that it reads."""
     in_rows = {
         f"rows_{n}": template("$size / $row", size=exp.column(f"{size}_{n}"), row=slot("row", n))
         for n in numbers
     }
     query = rows.histograms({n: (f"rows_{n}", f"rows_{n}") for n in numbers}, "sizes")
-    return people.before(query, sizes=select(all_named(in_rows), "people"))
+    return query, select(all_named(in_rows), "people")

@@ -29,6 +29,7 @@ class People:
     operands: Mapping[int, Operand]
     tallies: Mapping[int, Tally]
     groups: int | None  # how many there are, if that is public
+    keeps_steps: bool = True  # the engine computes a step once for all rounds
     by_length: Collection[int] = ()  # the tallies in which a person's length is limited too
 
     @property
@@ -119,8 +120,9 @@ class People:
 
         That is slow when groups are many. It gains where values can cancel, where a join may have
         multiplied the rows, which would else all be kept, and where there is one cell a person.
+        An engine that keeps no steps is also slow to hold every row for one round.
         """
-        if tally.shape.of_people:
+        if tally.shape.of_people or (tally.scaled and not self.keeps_steps):
             return True
         if self.groups is None or self.groups > _FEW_GROUPS or is_trusted(tally.rows):
             return False

@@ -21,10 +21,10 @@ from dpsql.sql.views import Views, names_in, sources_in, with_views
 _SELECTION_WEIGHT = 3  # its claim on δ, where that of Gaussian noise is 1
 
 
-def plan(analysis: Analysis, offer: Cost, accounting: Accounting) -> Plan:
+def plan(analysis: Analysis, offer: Cost, accounting: Accounting, keeps_steps: bool = True) -> Plan:
     """The plan for a query that may spend `offer`. Its δ is spent only where it is used."""
     aggregations, views = analysis.aggregations, analysis.views
-    tables = _tables(aggregations, offer, accounting)
+    tables = _tables(aggregations, offer, accounting, keeps_steps)
     selecting = any(table.groups is None for table in tables)
     release, traced = add_traces(analysis.query, views, tables)
     return Plan(
@@ -43,7 +43,7 @@ def plan(analysis: Analysis, offer: Cost, accounting: Accounting) -> Plan:
 
 
 def _tables(
-    aggregations: Sequence[Aggregation], offer: Cost, accounting: Accounting
+    aggregations: Sequence[Aggregation], offer: Cost, accounting: Accounting, keeps_steps: bool
 ) -> tuple[NoisyTable, ...]:
     epsilon, concentrated = exact(offer.epsilon), accounting is Accounting.ZCDP
     weights = [max(1, len({a.operand for a in each.aggregates})) for each in aggregations]
@@ -56,6 +56,7 @@ def _tables(
             epsilon * Fraction(weight, sum(weights)),
             delta * _SELECTION_WEIGHT,
             Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None,
+            keeps_steps,
         )
         for each, weight, is_wide in zip(aggregations, weights, wide, strict=True)
     )

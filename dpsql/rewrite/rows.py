@@ -7,7 +7,17 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand, Private
 from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
-from dpsql.sql.trees import Expr, call, combine, literal, named, select, template, try_cast
+from dpsql.sql.trees import (
+    Expr,
+    call,
+    combine,
+    conjuncts,
+    literal,
+    named,
+    select,
+    template,
+    try_cast,
+)
 from dpsql.sql.views import share
 
 GROUPS = "groups"  # the table of `id` and keys that comes with a query
@@ -28,7 +38,12 @@ def input_rows(aggregation: Aggregation, values: Mapping[str, Expr]) -> exp.Sele
     items = [named(source.person, PERSON.name)] if source.person else []
     items += [named(key.value, key.field.name) for key in aggregation.keys]
     items += all_named(values)
-    return source.rows.select(*items)
+    rows = source.rows.select(*items)
+    if source.person:  # no row should lack one, but if it did it would escape every limit
+        known, where = template("NOT $person IS NULL", person=source.person), rows.args.get("where")
+        if known not in (tests := conjuncts(where and where.this)):
+            rows.set("where", exp.Where(this=combine(exp.And, [*tests, known])))
+    return rows
 
 
 def in_groups(aggregation: Aggregation, items: Iterable[Expr], step: str = "input") -> exp.Select:
@@ -79,7 +94,7 @@ def histograms(columns: Mapping[int, Iterable[str]], step: str = "people") -> ex
     for n, names in columns.items():
         low, high = (template(_BIN, x=exp.column(name)) for name in names)
         items = [named(literal(n), "lesson"), named(low, "low"), named(high, "high")]
-        queries.append(grouped(select([*items, template("COUNT(*)")], step)))
+        queries.append(grouped(select([*items, template("COUNT(*) AS people")], step)))
     return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
 
 

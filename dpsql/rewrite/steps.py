@@ -57,6 +57,7 @@ class LearnRanges:
 class LearnLimits:
     sql: Expr  # gives the same
     lessons: Mapping[int, Lesson]
+    ahead: Expr | None = None  # to be run instead, as it may spare the next `Measure` its own
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dpsql.privacy.subsamples import LARGEST
 from dpsql.rewrite import rows
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, with_steps
 from dpsql.sql.trees import Expr, call, fill, named, select, template
+from dpsql.sql.views import serial
 
 SPLITS = "splits"  # comes with the query: `group_id` and `buckets`
 
@@ -27,7 +28,7 @@ def bucket_values(aggregation: Aggregation, operand: Operand) -> Expr:
     """
     ends = operand.values.within(Range(-LARGEST, LARGEST))
     value = template(_CLIP, x=_VALUE, low=float(ends.low), high=float(ends.high))
-    number = {} if aggregation.source.person else {PERSON.name: exp.Window(this=call("row_number"))}
+    number = {} if aggregation.source.person else {PERSON.name: serial()}
     present = select([PERSON.copy(), GROUP.copy(), _VALUE.copy()], "clipped")
     bucket = exp.Mod(this=_draw("bucket"), expression=template("CAST(buckets AS UBIGINT)"))
     dealt = select([PERSON.copy(), GROUP.copy(), named(bucket, "bucket")], "members")

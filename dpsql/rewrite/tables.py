@@ -18,7 +18,7 @@ from dpsql.privacy.range import Range
 from dpsql.privacy.selection import ballot
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally
-from dpsql.rewrite import distinct, hints, measure, search, subsamples, votes, winners
+from dpsql.rewrite import ahead, distinct, hints, measure, search, subsamples, votes, winners
 from dpsql.rewrite.parts import Part, counts_rows, part, share_tallies
 from dpsql.rewrite.people import People
 from dpsql.rewrite.steps import (
@@ -40,7 +40,11 @@ _MANY_AGGREGATES = 8  # with fewer, and few cells for a person, Gaussian noise i
 
 
 def noisy_table(
-    aggregation: Aggregation, epsilon: Fraction, delta: Fraction, rate: Rate | None = None
+    aggregation: Aggregation,
+    epsilon: Fraction,
+    delta: Fraction,
+    rate: Rate | None = None,
+    keeps_steps: bool = True,
 ) -> NoisyTable:
     """`delta` is for selecting groups. Without a `rate` the noise cannot be Gaussian."""
     if aggregation.sets is not None and not all(each.adds_up for each in aggregation.aggregates):
@@ -77,7 +81,7 @@ def noisy_table(
         aggregation.domains,
         groups,
         tallies | {n: each.tally for n, each in parts.items()},
-        (*rounds, *_rounds(aggregation, parts, size, rate)),
+        (*rounds, *_rounds(aggregation, parts, size, rate, keeps_steps)),
         tuple(
             Output(a.field, a.statistic, served[a], a.quantile, a.swapped, a.label, counts_rows(a))
             for a in written
@@ -131,7 +135,11 @@ def _votes(counts: Iterable[Aggregate], selection: SelectGroups) -> Tally:
 
 
 def _rounds(
-    aggregation: Aggregation, parts: Mapping[int, Part], groups: int | None, rate: Rate | None
+    aggregation: Aggregation,
+    parts: Mapping[int, Part],
+    groups: int | None,
+    rate: Rate | None,
+    keeps_steps: bool,
 ) -> Iterator[Round]:
     lessons = dict(enumerate((lesson for part in parts.values() for lesson in part.ranges), 1))
     if lessons:
@@ -140,9 +148,10 @@ def _rounds(
 
     operands = {n: part.operand for n, part in parts.items()}
     tallies = {n: part.tally for n, part in parts.items() if not part.tally.distinct}
-    people = People(aggregation, operands, tallies, groups)
+    people = People(aggregation, operands, tallies, groups, keeps_steps)
     if limits := {n: limit for n in tallies if (limit := parts[n].limit)}:
-        yield LearnLimits(measure.limits(people, limits), limits)
+        both = ahead.limits_and_totals(people, limits) if ahead.pays(people) else None
+        yield LearnLimits(measure.limits(people, limits), limits, both)
     by_length = None
     if rate and (choice := _choice(people, tuple(limits), rate)):
         yield choice

@@ -9,6 +9,8 @@ from sqlglot import exp
 from dpsql.sql.trees import Expr, call, cast, template, try_cast
 from dpsql.sql.types import Kind, kind
 
+_TRAVELS = "travels"
+
 
 def can_be_key(type_: str) -> bool:
     return kind(type_) not in (Kind.INTERVAL, Kind.BLOB, Kind.OTHER)
@@ -36,4 +38,11 @@ def tie_breakers(value: Expr, type_: str) -> tuple[Expr, ...]:
 def as_text(key: Expr, type_: str) -> Expr:
     """The text by which a key travels. A few extreme dates do not survive that, and give NULL."""
     text = cast(try_cast(key, type_), "VARCHAR")
-    return call("try", text if type_ == "VARCHAR" else cast(cast(text, type_), "VARCHAR"))
+    text = call("try", text if type_ == "VARCHAR" else cast(cast(text, type_), "VARCHAR"))
+    text.meta[_TRAVELS] = True
+    return text
+
+
+def travelling(node: Expr) -> Expr | None:
+    """The key, if the node is its `as_text`."""
+    return node.find(exp.TryCast) if node._meta and _TRAVELS in node._meta else None

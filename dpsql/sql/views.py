@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from sqlglot import exp
 
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, columns_in, copied, find_all
+from dpsql.sql.trees import Expr, call, columns_in, copied, find_all
 
 Views = Mapping[str, Expr]  # each after those that it reads
 
-_SHARED = "shared"
+_SHARED, _SERIAL = "shared", "serial"
 
 
 def source_table(name: str) -> exp.Table:
@@ -33,6 +33,17 @@ def share(step: exp.CTE) -> None:
 
 def is_shared(step: exp.CTE) -> bool:
     return _SHARED in step.meta
+
+
+def serial() -> Expr:
+    """A number that differs from row to row. It need be no more than that."""
+    number = exp.Window(this=call("row_number"))
+    number.meta[_SERIAL] = True
+    return number
+
+
+def is_serial(node: Expr) -> bool:
+    return isinstance(node, exp.Window) and _SERIAL in node.meta
 
 
 def reached(query: Expr, views: Views) -> set[str]:

@@ -62,7 +62,7 @@ CONTESTS = [
 ]
 
 
-def random_schema(dice):
+def random_schema(dice, types=TYPES):
     found = {}
     with duckdb.connect() as db:
         for name, query in bookshop.tables(0).items():
@@ -75,8 +75,8 @@ def random_schema(dice):
         columns = [COLUMNS[each] for each in found[name]]
         tables[name]["columns"] = {c.name: _declared(dice, c) for c in columns}
         for column in columns:
-            if column.kind in TYPES and dice.random() < 0.4:
-                found[name][column.name] = dice.choice(TYPES[column.kind])
+            if column.kind in types and dice.random() < 0.4:
+                found[name][column.name] = dice.choice(types[column.kind])
     budget = {"epsilon": 1, "delta": 0.1, "accounting": dice.choice(["basic", "basic", "zcdp"])}
     policy = from_entries({"budget": budget, "tables": tables}, Path("dpsql.toml"))
     return policy, fit(policy, found)
@@ -117,13 +117,13 @@ def hostile_query(dice):
     return re.sub(r"\b(?:t\d+\.)?(\w+)\b", lambda m: risky.get(m[1], "{0}").format(m[0]), sql)
 
 
-def replays(seed, people=2):
+def replays(seed, people=2, types=TYPES, engine=None):
     """Each query of a case that is not refused, with what its replay found."""
     dice = random.Random(seed)
-    policy, schema = random_schema(dice)
+    policy, schema = random_schema(dice, types)
     queries = [hostile_query(dice) for _ in range(QUERIES_PER_CASE)]
     made = People(schema, mentioned_in(filter(_parses, queries)), seed)
-    with neighbours(policy, schema, made, dice.sample(made.manners, people)) as tables:
+    with neighbours(policy, schema, made, dice.sample(made.manners, people), engine) as tables:
         for query in queries:
             offer = Cost(dice.choice([0.01, 1, 3, 10, 30, 100, 3000, 1e6]), 1e-6)
             found = replay(query, offer, tables, removing=dice.random() < 0.25)

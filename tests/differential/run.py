@@ -22,10 +22,10 @@ import dpsql
 SEEDS_PER_WORLD = 100
 
 
-def cases(folder, seeds):
+def cases(folder, seeds, server=None):
     """Each seed with its world and query. A seed fixes both, so it can be rerun alone."""
     for number, batch in itertools.groupby(seeds, lambda seed: seed // SEEDS_PER_WORLD):
-        world = bookshop(folder / str(number), number)
+        world = bookshop(folder / str(number), number, server)
         with world.con, world.plain:
             for seed in batch:
                 yield seed, world, generate(seed)

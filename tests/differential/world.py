@@ -153,5 +153,5 @@ def tables(seed):
     return made
 
 
-def bookshop(folder, seed):
-    return build(folder, tables(seed), POLICY)
+def bookshop(folder, seed, server=None):
+    return build(folder, tables(seed), POLICY, server=server)

@@ -43,6 +43,8 @@ def via(references, column="id"):
         (GOOD + '[engine]\nmemory_limit = "0.1 gb"', "engine.memory_limit", '"256MB"'),
         (BUDGET + "[tables]\nt = 1", "tables.t", "[section]"),
         (BUDGET + '[tables.t]\nunit = "id"', "tables.t.source", "Add source"),
+        (GOOD.replace("t.parquet", ""), "tables.t.source", "Write source"),
+        (BUDGET + '[tables.t]\nunit = "id"\ncsv.skip = 1', "tables.t.csv", "Add the `source`"),
         (GOOD.replace("t.parquet", "gone/*.parquet"), "tables.t.source", "relative to"),
         (BUDGET + TABLE, "tables.t", "exactly one of"),
         (BUDGET + TABLE + "public = false", "tables.t", "exactly one of"),

@@ -1,6 +1,6 @@
 """Keep a correlated subquery from seeing another person's spelling of a value.
 
-DuckDB runs such a subquery once for all enclosing rows whose values are equal, on the first of
+The engine runs such a subquery once for all enclosing rows whose values are equal, on the first of
 them that it meets. 0.0 and −0.0 are equal, as are 1 month and 30 days, yet can be told apart.
 A join in parentheses that names an outer column is run in the same way.
 """

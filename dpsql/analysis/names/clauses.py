@@ -3,7 +3,7 @@
     SELECT age // 10 AS d, COUNT(*) FROM users GROUP BY d ORDER BY 2
     →  keys: users.age // 10    order: COUNT(*)
 
-DuckDB prefers a column to an alias of the same name, except for a bare name in ORDER BY and an
+The dialect prefers a column to an alias of the same name, except for a bare name in ORDER BY and an
 ungrouped one in HAVING, and prefers both to a column of an enclosing query.
 """
 

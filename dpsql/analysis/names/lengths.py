@@ -2,7 +2,7 @@
 
     WITH a AS (SELECT x || x AS x FROM t), b AS (SELECT x || x AS x FROM a), ...
 
-DuckDB's memory limit does not count the texts that an expression makes, and it cannot be
+The engine's memory limit does not count the texts that an expression makes, and it cannot be
 interrupted while it makes one.
 """
 

@@ -244,7 +244,7 @@ def _join(join: Expr, left: Sourced, right: Sourced, outer: Scope, mark: Marker)
 
 
 def _names(table: str, labels: Sequence[str | None], columns: Sequence[Expr]) -> tuple[Name, ...]:
-    """Of two columns with one name, DuckDB calls the second `name_1`."""
+    """Of two columns with one name, the binder calls the second `name_1`."""
     taken: set[str] = set()
     names, numbers = [], dict[str | None, int]()
     for wish, value in zip(labels, columns, strict=False):

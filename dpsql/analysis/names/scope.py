@@ -97,7 +97,7 @@ def placed(value: Expr, written: Expr) -> Expr:
 
 
 class Fresh:
-    """Gives out names, no two of which DuckDB takes for the same."""
+    """Gives out names, no two of which the binder takes for the same."""
 
     def __init__(self, *taken: str) -> None:
         self._taken = set(taken)
@@ -114,7 +114,7 @@ class Fresh:
 
 
 class Aliases:
-    """Gives out aliases that no column has: DuckDB could take t.x for a field of a column t."""
+    """Gives out aliases that no column has: the binder could take t.x for a field of a column t."""
 
     def __init__(self, stored: Iterable[str]) -> None:
         self._stored, self._numbers = set(stored), itertools.count(1)

@@ -19,7 +19,8 @@ from dpsql.analysis.values.equalities import Classes
 from dpsql.analysis.values.facts import Listed
 from dpsql.analysis.values.public import most_matches
 from dpsql.errors import RefusedError
-from dpsql.sql.trees import Expr, aliased, call, column, named, select
+from dpsql.sql.trees import Expr, aliased, column, named, select
+from dpsql.sql.views import serial
 
 
 def inner_join(
@@ -115,7 +116,7 @@ def numbered(rows: Rows, fresh: Aliases) -> Rows:
     if not rows.owner or rows.owner.person or not rows.head:
         return rows
     name = fresh("number")  # which no column can have: the number depends on other people's rows
-    number = named(exp.Window(this=call("row_number")), name, quoted=True)
+    number = named(serial(), name, quoted=True)
     head = aliased(select([number, exp.Star()], rows.head), rows.head.alias)
     return replace(rows, head=head, owner=replace(rows.owner, person=column(name, head.alias)))
 

@@ -21,7 +21,7 @@ from dpsql.errors import RefusedError
 from dpsql.sql.trees import Expr, aliased, call, combine, literal, named, select, template
 
 PUBLIC_FILTERED = "Count the private rows for each public one instead, with JOIN and GROUP BY."
-_ONLY_ROW = "CASE WHEN COUNT(*) = 1 THEN $value END"  # DuckDB would fail on two
+_ONLY_ROW = "CASE WHEN COUNT(*) = 1 THEN $value END"  # plain SQL would fail on two
 
 
 def filtered(rows: Rows, conditions: Sequence[Expr], query: Select, context: Context) -> Rows:

@@ -1,4 +1,4 @@
-"""The functions that a query may call, by DuckDB's names for them.
+"""The functions that a query may call, by the dialect's names for them.
 
 A scalar function belongs here if its result depends on its arguments alone, every failure that
 a value can cause in it is one that TRY catches, and no argument can blow up its cost.
@@ -48,7 +48,7 @@ LITERAL_ARGUMENTS: dict[str, tuple[int, ...]] = {
     **{name: (1, 2) for name in TEXT if name.endswith("_escape")},
 }
 
-# DuckDB expands these into expressions that repeat an argument, up to this many times.
+# The binder expands these into expressions that repeat an argument, up to this many times.
 REPEATS = {"nullif": 2, "split_part": 3}
 
 INTERVAL_UNITS = frozenset(

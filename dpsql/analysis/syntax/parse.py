@@ -1,10 +1,10 @@
-"""Parse a query into a tree that means what DuckDB would take it to mean.
+"""Parse a query into a tree that means what the binder would take it to mean.
 
     EXTRACT(year FROM day) = ?   →   date_part('year', day) = 2025
 
 sqlglot translates the functions it knows into a form shared by all dialects, and can drop or
-change an argument on the way back. So each call is kept as written: DuckDB's name for it, and
-its arguments in order.
+change an argument on the way back. So each call is kept as written: the dialect's name for it,
+and its arguments in order.
 """
 
 import datetime as dt
@@ -18,8 +18,9 @@ from sqlglot import ParseError, TokenType, exp
 from sqlglot.tokenizer_core import Token
 
 from dpsql.analysis.syntax.functions import INTERVAL_UNITS
-from dpsql.analysis.syntax.statements import DUCKDB, MAX_CHARACTERS, is_text, tokenize
+from dpsql.analysis.syntax.statements import MAX_CHARACTERS, is_text, tokenize
 from dpsql.errors import RefusedError
+from dpsql.sql.dialect import DIALECT
 from dpsql.sql.trees import Expr, called, fill, literal, select, template, without_parentheses
 from dpsql.sql.types import fold
 
@@ -31,7 +32,7 @@ _SPARE_NODES, _NODES_A_TOKEN = 5000, 5
 _LONG_CHAIN = 32  # queries joined by UNION ALL
 
 _MASK = "\0"  # no query holds it, so sqlglot knows no function that starts with it
-_KNOWN = DUCKDB.parser_class.FUNCTIONS.keys() | DUCKDB.parser_class.FUNCTION_PARSERS.keys()
+_KNOWN = DIALECT.parser_class.FUNCTIONS.keys() | DIALECT.parser_class.FUNCTION_PARSERS.keys()
 _TRANSLATED = _KNOWN - {"CAST", "TRY_CAST", "IF", "POSITION", "SUBSTRING", "TRIM"}  # syntax
 _NAMES = {TokenType.VAR, TokenType.IDENTIFIER, TokenType.LEFT, TokenType.RIGHT, TokenType.DATE}
 _NAMES |= {TokenType.FIRST, TokenType.LIST}
@@ -89,7 +90,7 @@ def parse(text: str, parameters: Sequence[object]) -> Expr:
 
 def _tree(tokens: list[Token], text: str) -> Expr:
     """sqlglot tries some forms in two ways, so nesting them doubles its work at each level."""
-    parser = DUCKDB.parser(max_nodes=_SPARE_NODES + _NODES_A_TOKEN * len(tokens))
+    parser = DIALECT.parser(max_nodes=_SPARE_NODES + _NODES_A_TOKEN * len(tokens))
     before = _parsing.set(True)
     try:
         (tree,) = parser.parse(_kept_as_written(tokens), text)
@@ -194,7 +195,8 @@ def _is_typed_text(token: Token, text: Token, after: Token) -> bool:
             "this cast could be read in two ways", at=at, hint="Use CAST(... AS ...)."
         )
     return (
-        after.token_type is TokenType.DCOLON and token.token_type in DUCKDB.parser_class.TYPE_TOKENS
+        after.token_type is TokenType.DCOLON
+        and token.token_type in DIALECT.parser_class.TYPE_TOKENS
     )
 
 
@@ -259,7 +261,7 @@ def _ordered_set(call: Expr, term: Expr) -> Expr | None:
     """percentile_cont(0.5) WITHIN GROUP (ORDER BY x)   →   quantile_cont(x, 0.5)"""
     match called(call), call.expressions, bool(term.args.get("desc")):
         case "percentile_cont" | "percentile_disc" as name, [fraction], descending:
-            if descending:  # DuckDB counts a negative fraction from the top
+            if descending:  # the dialect counts a negative fraction from the top
                 fraction = template("CASE WHEN $q = 0 THEN 1 ELSE -$q END", q=fraction)
             return _call(name.replace("percentile", "quantile"), term.this, fraction)
         case "mode", [], False:

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from sqlglot import Dialect, TokenError, TokenType
+from sqlglot import TokenError, TokenType
 from sqlglot.tokenizer_core import Token
 
 from dpsql.errors import RefusedError
+from dpsql.sql.dialect import DIALECT
 
 MAX_CHARACTERS = 100_000
-DUCKDB = Dialect.get_or_raise("duckdb")
 
 _SET = re.compile(r"SET\s+(?:SESSION\s+)?(\w+)\s*(?:=|\bTO\b)\s*(.*)", re.IGNORECASE | re.DOTALL)
 _NUMBER = re.compile(r"('?)(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\1", re.IGNORECASE | re.ASCII)
@@ -33,7 +33,7 @@ class Set:
 
 def tokenize(text: str) -> list[Token]:
     try:
-        return DUCKDB.tokenize(text)
+        return DIALECT.tokenize(text)
     except TokenError:
         hint = "Look for a quote or a comment that is not closed."
         raise RefusedError("this is not valid SQL", hint=hint) from None
@@ -41,7 +41,7 @@ def tokenize(text: str) -> list[Token]:
 
 def split(text: str) -> tuple[list[str], str]:
     """The statements that a semicolon ends, and the text after the last of them."""
-    tokenizer = DUCKDB.tokenizer()
+    tokenizer = DIALECT.tokenizer()
     try:
         tokens = tokenizer.tokenize(text)
     except TokenError:  # an open quote: what came before it still stands
@@ -57,7 +57,7 @@ def split(text: str) -> tuple[list[str], str]:
 def is_blank(text: str) -> bool:
     """Whether there is nothing here but space and comments."""
     try:
-        return not DUCKDB.tokenize(text)
+        return not DIALECT.tokenize(text)
     except TokenError:
         return False
 

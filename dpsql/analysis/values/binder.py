@@ -1,4 +1,4 @@
-"""Ask DuckDB what a query's names and types are, rather than imitate its rules."""
+"""Ask the binder what a query's names and types are, rather than imitate its rules."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -14,7 +14,7 @@ _NOT_VALUES = (exp.Identifier, exp.DataType, exp.DataTypeParam, exp.Var, exp.If,
 
 
 class Binder(Protocol):
-    """A DuckDB that holds no private row. What it rejects is raised as a RefusedError."""
+    """A database that holds no private row. What it rejects is raised as a RefusedError."""
 
     def names(self, text: str, parameters: Sequence[object]) -> list[str]:
         """The column names of one SELECT on the policy's tables."""

@@ -3,7 +3,7 @@
     age declared 0 to 100, WHERE age >= 70:   age // 10   →   7, 8, 9, 10
 
 A key is written as a function of atoms: parts whose values can be listed, and columns of
-public tables. DuckDB then evaluates it on every combination of those that passes the filters.
+public tables. The binder then evaluates it on every combination of those that passes the filters.
 """
 
 import datetime as dt

@@ -4,7 +4,7 @@
 
 Every step is wrapped in TRY unless it is one of a few forms that cannot fail, implicit casts
 included. Wrapping steps rather than the whole keeps a row's result from depending on the order
-in which DuckDB tries the sides of an AND, which it learns from other rows.
+in which the engine tries the sides of an AND, which it learns from other rows.
 """
 
 import re

@@ -4,36 +4,53 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from dpsql.errors import PolicyError
+from dpsql.errors import OperationalError, PolicyError
 from dpsql.owner.checking.budget import check_budget, check_ledger
 from dpsql.owner.checking.cells import check_cells, check_guesses
 from dpsql.owner.checking.finding import Finding, Topic
 from dpsql.owner.checking.people import People
 from dpsql.owner.checking.values import check_values
-from dpsql.owner.reader import Reader, blaming, reading
+from dpsql.owner.reader import Asker, blaming, reading
+from dpsql.owner.remote import reading_remotely
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Policy, Table, Unit
 from dpsql.policy.schema import Schema, fit
 from dpsql.sql.types import NUMBERS, Kind, fold, kind
+
+_Types = Mapping[str, Mapping[str, str]]  # of each column of each table that could be opened
 
 
 def check(policy: Policy) -> list[Finding]:
     """All findings, failures first. A table that cannot be read does not hide the others'."""
     findings, people = list[Finding](), 0
-    with _noting(findings), reading(policy) as reader:
-        people = _check_tables(reader, findings)
+    opening = _on_a_server if policy.url else _embedded
+    with _noting(findings), opening(policy, findings) as (reader, types):
+        people = _check_tables(reader, types, findings)
     findings += [*check_budget(policy.budget, people), *check_ledger(policy)]
     return sorted(findings, key=lambda finding: not finding.is_failure)
 
 
-def _check_tables(reader: Reader, findings: list[Finding]) -> int:
+@contextmanager
+def _embedded(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, _Types]]:
+    with reading(policy) as reader:
+        types = {}
+        for table in policy.tables.values():
+            with _noting(findings, table), blaming(table):
+                opened = reader.open(table)
+                findings += [*check_guesses(opened), *check_cells(reader, opened)]
+                types[table.name] = opened.types
+        yield reader, types
+
+
+@contextmanager
+def _on_a_server(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, _Types]]:
+    with reading_remotely(policy) as reader:
+        findings += (Finding(Topic.SOURCE, str(e), table=t) for t, e in reader.unopened.items())
+        yield reader, reader.engine.columns
+
+
+def _check_tables(reader: Asker, types: _Types, findings: list[Finding]) -> int:
     """Add their findings, and return the most people that any has."""
-    policy, types = reader.policy, dict[str, Mapping[str, str]]()
-    for table in policy.tables.values():
-        with _noting(findings, table), blaming(table):
-            opened = reader.open(table)
-            findings += [*check_guesses(opened), *check_cells(reader, opened)]
-            types[table.name] = opened.types
-    schema, rows = {}, {}
+    policy, schema, rows = reader.policy, {}, {}
     for key, table in sorted(policy.tables.items(), key=lambda item: len(_path(item[1], policy))):
         path = _path(table, policy)
         if table.name in types and all(above in schema for above in list(path)[1:]):
@@ -91,5 +108,8 @@ def _unlike_ids(schema: Schema) -> Iterator[Finding]:
 def _noting(findings: list[Finding], table: Table | None = None) -> Iterator[None]:
     try:
         yield
-    except PolicyError as error:
-        findings.append(Finding(Topic.SOURCE, str(error), table=table.name if table else None))
+    except (PolicyError, OperationalError) as error:
+        problem = str(error)
+        if table and isinstance(error, OperationalError):  # which does not name it
+            problem = f"`{table.name}` could not be checked. {error}"
+        findings.append(Finding(Topic.SOURCE, problem, table=table.name if table else None))

@@ -45,5 +45,7 @@ def counted(count: int, one: str, many: str) -> str:
     return f"{count:,} {one if count == 1 else many}"
 
 
-def quoted(cell: str) -> str:
-    return repr(cell if len(cell) <= _LONGEST_QUOTE else f"{cell[:_LONGEST_QUOTE]}…")
+def such_as(cell: str | None) -> str:
+    if cell is None:
+        return ""
+    return f", such as {cell if len(cell) <= _LONGEST_QUOTE else cell[:_LONGEST_QUOTE] + '…'!r}"

@@ -1,7 +1,8 @@
 """Follow each row to its person, and count the rows and keys that have none, or two.
 
 Each key that foreign keys refer to is read once, into a table with its person. So a table is read
-once for itself and once for each such key, however long the path below it is.
+once for itself and once for each such key, however long the path below it is. On a
+server, where no table is made, the path above it is read each time.
 """
 
 from collections.abc import Iterator
@@ -9,8 +10,8 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
-from dpsql.owner.checking.finding import Finding, Topic, counted, quoted
-from dpsql.owner.reader import Reader
+from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
+from dpsql.owner.reader import Asker
 from dpsql.policy.model import ForeignKey, Unit
 from dpsql.policy.schema import Schema, TableSchema
 from dpsql.sql.trees import Expr, aliased, column, named, select, template, try_cast
@@ -19,14 +20,17 @@ from dpsql.sql.views import source_table
 
 _KEYS = """
     SELECT id, min(person) AS person, min(person) <> max(person) AS shared, count(*) AS n
-    FROM $rows WHERE NOT id IS NULL GROUP BY id
+    WHERE NOT id IS NULL GROUP BY id
 """
 _REPEATS = """
-    SELECT count(*) FILTER (WHERE shared), CAST(min(id) FILTER (WHERE shared) AS VARCHAR),
-        count(*) FILTER (WHERE NOT coalesce(shared, false)),
-        CAST(min(id) FILTER (WHERE NOT coalesce(shared, false)) AS VARCHAR)
-    FROM $keys WHERE n > 1
+    SELECT count(*) FILTER (WHERE shared), $shared,
+        count(*) FILTER (WHERE NOT coalesce(shared, false)), $repeated
+    WHERE n > 1
 """
+_EXAMPLES = {
+    "shared": "min(id) FILTER (WHERE shared)",
+    "repeated": "min(id) FILTER (WHERE NOT coalesce(shared, false))",
+}
 # A database can give a foreign key a collation, under which it equals keys that differ.
 _MATCHES = """
     SELECT count(*), min(id) FROM (
@@ -36,27 +40,30 @@ _MATCHES = """
 _PEOPLE = """
     SELECT count(person), count(person) FILTER (WHERE n > $most),
         max(n) FILTER (WHERE NOT person IS NULL), sum(n) FILTER (WHERE person IS NULL),
-        sum(blank), sum(orphans), CAST(min(orphan) AS VARCHAR)
-    FROM (
-        SELECT person, count(*) AS n, count(*) - count(id) AS blank,
-            count(lost) AS orphans, min(lost) AS orphan
-        FROM $rows GROUP BY person)
+        sum(blank), sum(orphans), $orphan
+"""
+_EACH_PERSON = """
+    SELECT person, count(*) AS n, count(*) - count(id) AS blank,
+        count(lost) AS orphans, min(lost) AS orphan
+    GROUP BY person
 """
 _LEFT_OUT = "No query sees a row that belongs to nobody."
 
 
 @dataclass
 class People:
-    reader: Reader
+    reader: Asker
     schema: Schema
-    _keys: dict[tuple[str, str], exp.Table] = field(default_factory=dict)
+    _keys: dict[tuple[str, str], Expr] = field(default_factory=dict)
 
     def check(self, entry: TableSchema) -> tuple[int, list[Finding]]:
         """The number of people too. The table must name its person or have a foreign key."""
         table = entry.table
         assert isinstance(table.whose, Unit | ForeignKey)
         own = table.whose.column if isinstance(table.whose, Unit) else table.whose.via
-        query = template(_PEOPLE, rows=self._rows(entry, own), most=table.max_rows)
+        first = self._text("min(orphan)", entry, own)
+        each = _over(self._rows(entry, own), _EACH_PERSON).subquery()
+        query = _over(each, _PEOPLE, most=table.max_rows, orphan=first)
         [(people, over, most, nobodys, blank, orphans, orphan)] = self.reader.rows(query)
         findings = []
 
@@ -68,8 +75,7 @@ class People:
         add(Topic.NULL_UNIT, blank, "NULL in place of an id")
         if isinstance(table.whose, ForeignKey) and nobodys:
             key = f"{table.whose.table}.{table.whose.key}"
-            example = quoted(orphan or "")
-            add(Topic.ORPHAN_KEY, orphans, f"a key that is not in {key}, such as {example}")
+            add(Topic.ORPHAN_KEY, orphans, f"a key that is not in {key}{such_as(orphan)}")
             add(Topic.ORPHAN_KEY, nobodys - blank - orphans, f"a key that is nobody's in {key}")
         if over:
             problem = (
@@ -92,13 +98,14 @@ class People:
         return list(dict.fromkeys(entry.stored[fold(link.key)].name for link in ours))
 
     def _repeats(self, entry: TableSchema, key: str) -> Iterator[Finding]:
-        query = template(_REPEATS, keys=self._keys_of(entry, key))
+        examples = {name: self._text(first, entry, key) for name, first in _EXAMPLES.items()}
+        query = _over(self._keys_of(entry, key), _REPEATS, **examples)
         [(shared, first_shared, repeated, first_repeated)] = self.reader.rows(query)
         if shared:
             yield _shared(entry, key, shared, first_shared)
         if repeated:
             keys = counted(repeated, "key is", "keys are")
-            problem = f"{keys} on more than one row, such as {quoted(first_repeated)}."
+            problem = f"{keys} on more than one row{such_as(first_repeated)}."
             fix = "That is private, but a join on such a key repeats rows."
             yield Finding(Topic.DUPLICATE_KEY, problem, fix, entry.table.name, key, repeated)
 
@@ -112,9 +119,12 @@ class People:
             if shared:
                 yield _shared(entry, link.via, shared, first)
 
-    def _keys_of(self, entry: TableSchema, key: str) -> exp.Table:
+    def _text(self, value: str, entry: TableSchema, name: str) -> Expr:
+        return self.reader.text(template(value), entry.stored[fold(name)].type)
+
+    def _keys_of(self, entry: TableSchema, key: str) -> Expr:
         if (known := (entry.table.name, fold(key))) not in self._keys:
-            query = template(_KEYS, rows=self._rows(entry, key))
+            query = _over(self._rows(entry, key), _KEYS)
             self._keys[known] = self.reader.keep(f"keys_{len(self._keys)}", query)
         return self._keys[known]
 
@@ -135,9 +145,16 @@ class People:
         return rows.join(keys, on=on, join_type="left").subquery()
 
 
-def _shared(entry: TableSchema, key: str, count: int, first: str) -> Finding:
+def _over(rows: Expr, text: str, **values: object) -> exp.Select:
+    """A template that has no FROM, with one."""
+    query = template(text, **values)
+    assert isinstance(query, exp.Select)
+    return query.from_(rows.copy(), copy=False)
+
+
+def _shared(entry: TableSchema, key: str, count: int, first: str | None) -> Finding:
     keys = counted(count, "key belongs", "keys belong")
-    problem = f"{keys} to more than one person, such as {quoted(first)}."
+    problem = f"{keys} to more than one person{such_as(first)}."
     fix = (
         "Rows that refer to such a key are about several people, so the promise does not hold. "
         "Correct the keys, or refer to a column that is unique."

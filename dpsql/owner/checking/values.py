@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from dpsql.owner.checking.finding import Finding, Topic, counted, quoted
-from dpsql.owner.reader import Reader
+from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
+from dpsql.owner.reader import Asker
 from dpsql.policy.schema import Column, TableSchema
 from dpsql.sql.trees import Expr, call, column, literal, select, template, try_cast
 from dpsql.sql.types import Kind, kind
@@ -16,35 +16,36 @@ from dpsql.sql.views import source_table
 _CONTINUOUS = (Kind.FLOAT, Kind.DECIMAL)  # whose range lists no groups
 _CLIPPED = "An aggregate clips it, and it is in no listed group. Correct the data or the bound."
 _UNLISTED = "It is in no group. Correct the data, or list the value if it is public knowledge."
+_NOT_LISTED = "NOT $cell IS NULL AND NOT coalesce($listed, false)"  # a value may not fit the type
 _NULL = "It is in no group. Add nullable = true to make NULL one."
 
 
 @dataclass(frozen=True)
 class _Test:
     topic: Topic
-    column: str
+    column: Column
     fails: Expr
     problem: str
     fix: str
 
 
-def check_values(reader: Reader, entry: TableSchema) -> tuple[int, list[Finding]]:
+def check_values(reader: Asker, entry: TableSchema) -> tuple[int, list[Finding]]:
     """The number of rows too. Every visible column is read, so that a damaged one shows."""
     name, visible = entry.table.name, entry.visible.values()
     tests = [test for found in visible for test in _tests(found)]
     items = [template("count(*)")]
     for test in tests:
-        example = "CAST(min($cell) FILTER (WHERE $fails) AS VARCHAR)"
+        cell = column(test.column.name)
+        least = template("min($cell) FILTER (WHERE $fails)", cell=cell, fails=test.fails)
         items.append(template("count(*) FILTER (WHERE $fails)", fails=test.fails))
-        items.append(template(example, cell=column(test.column), fails=test.fails))
+        items.append(reader.text(least, test.column.type))
     items += (call("count", column(found.name)) for found in visible)
     [(rows, *results)] = reader.rows(select(items, source_table(name)))
     findings = []
     for test, count, example in zip(tests, results[::2], results[1::2], strict=False):
         if count:
-            problem = f"{counted(count, 'row has', 'rows have')} {test.problem}"
-            problem += "." if example is None else f", such as {quoted(example)}."
-            findings.append(Finding(test.topic, problem, test.fix, name, test.column, count))
+            problem = f"{counted(count, 'row has', 'rows have')} {test.problem}{such_as(example)}."
+            findings.append(Finding(test.topic, problem, test.fix, name, test.column.name, count))
     return rows, findings
 
 
@@ -64,15 +65,17 @@ def _tests(found: Column) -> Iterator[_Test]:
             seen, limit = try_cast(cell, "DOUBLE"), literal(float(bound))
         beyond = template("$a < $b" if key == "min" else "$a > $b", a=seen, b=limit)
         problem = f"a value {side} {key} = {bound}"
-        yield _Test(Topic.OUT_OF_BOUNDS, found.name, beyond, problem, _CLIPPED)
+        yield _Test(Topic.OUT_OF_BOUNDS, found, beyond, problem, _CLIPPED)
     if declared.values:
-        listed = exp.Array(expressions=[literal(str(value)) for value in declared.values])
-        groups = try_cast(listed, f"{found.type}[]")
-        unlisted = template("NOT list_contains($groups, $cell)", groups=groups, cell=cell)
+        groups = [literal(str(value)) for value in declared.values]
+        if found.type != "VARCHAR":
+            groups = [try_cast(group, found.type) for group in groups]
+        listed = exp.In(this=cell.copy(), expressions=groups)
+        unlisted = template(_NOT_LISTED, listed=listed, cell=cell)
         problem = "a value that is not among the `values`"
-        yield _Test(Topic.OUT_OF_DOMAIN, found.name, unlisted, problem, _UNLISTED)
+        yield _Test(Topic.OUT_OF_DOMAIN, found, unlisted, problem, _UNLISTED)
     has_range = None not in (declared.min, declared.max)
     is_listed = declared.values or (has_range and kind(found.type) not in _CONTINUOUS)
     if is_listed and not declared.nullable:
         null = template("$cell IS NULL", cell=cell)
-        yield _Test(Topic.OUT_OF_DOMAIN, found.name, null, "NULL", _NULL)
+        yield _Test(Topic.OUT_OF_DOMAIN, found, null, "NULL", _NULL)

@@ -1,0 +1,1 @@
+"""The engine that reads tables of a PostgreSQL server."""

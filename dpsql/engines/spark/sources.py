@@ -1,0 +1,133 @@
+"""A table's rows as a frame with its public columns, and the sources that only Spark can see."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import reduce
+
+from dpsql.engines.spark import columns
+from dpsql.engines.spark.calls import Frame, Session
+from dpsql.engines.spark.columns import Column
+from dpsql.engines.spark.dialect import quoted
+from dpsql.engines.spark.types import type_for
+from dpsql.engines.translation.values import Unsupported, Value
+from dpsql.policy.model import ForeignKey, Policy, Table, Unit
+from dpsql.sql.types import NULL_TYPE, fold
+
+_READ_AS = {"TIMESTAMP_NS": "TIMESTAMP", "JSON": "VARCHAR", NULL_TYPE: "INTEGER"}
+_READ_AS |= {"TIME_NS": "TIME"}
+
+
+@dataclass(frozen=True)
+class Found:
+    """A source as it now is."""
+
+    frame: Frame
+    types: Mapping[str, str]
+    version: object = None  # None if only its rows can tell
+    is_small: bool = False
+    holds: object = None  # what must not be freed while it is read
+
+
+@dataclass(frozen=True)
+class Shaping:
+    table: Table
+    policy: Policy
+    pinned: Callable[[str, Value], Value]  # a column in the type that the policy gives it, if any
+    cast: Callable[[Value, str], Value]
+
+    def shaped(
+        self,
+        parts: Sequence[tuple[Frame, Sequence[Column]]],
+        types: Mapping[str, str] | None = None,
+    ) -> tuple[Frame, dict[str, str]]:
+        """The parts as one frame, and its types. `types` are those that several parts share."""
+        first = {each.name: each.value.type if each.value else "" for each in parts[0][1]}
+        values: dict[str, list[Value]] = {}
+        for name, type_ in (types or first).items():
+            stored = [_named(name, own, types or first) for _, own in parts]
+            if found := self._values(name, _READ_AS.get(type_, type_) if types else None, stored):
+                values[name] = found
+        if not values:
+            problem = "has no column of a type that dpsql reads on Spark"
+            raise self.table.place.at("source").error(problem, "Name a view that flattens it.")
+        frames = (
+            frame.selectExpr(*(f"{each[i].sql} AS {quoted(name)}" for name, each in values.items()))
+            for i, (frame, _) in enumerate(parts)
+        )
+        return reduce(lambda a, b: a.union(b), frames), {n: v[0].type for n, v in values.items()}
+
+    def _values(self, name: str, type_: str | None, stored: Sequence[Column | None]) -> list[Value]:
+        """The column in each part, or nothing if it is left out."""
+        place, present = self.table.place.at("columns", name), [c for c in stored if c]
+        is_id = fold(name) in _ids(self.table, self.policy)
+        if is_id and (why := max((each.unfit_as_id for each in present), default="")):
+            fix = "Name a view that gives each id one spelling, as a number or as plain text."
+            raise self.table.place.at("source").error(f"the id `{name}` {why}", fix)
+        is_plain = bool(present) and all(each.value for each in present)
+        if is_plain:
+            values = [self.pinned(name, c.value) if c and c.value else None for c in stored]
+            type_ = type_ or next(value.type for value in values if value)
+            with suppress(Unsupported):
+                nothing = Value(f"CAST(NULL AS {type_for(type_)})", type_)
+                return [self.cast(value, type_) if value else nothing for value in values]
+        if self.table.declared(name).hidden and not is_id:
+            return [Value("CAST(NULL AS STRING)", "VARCHAR") for _ in stored]
+        if is_plain:
+            fix = "Give it the same type in all files, or write hidden = true."
+            raise place.error(f"cannot safely be read as {type_} on Spark", fix)
+        if is_id or fold(name) in self.table.columns:
+            fix = "Name a view that converts it, or write hidden = true."
+            raise place.error("is of a type that dpsql does not read on Spark", fix)
+        return []
+
+
+class Remote:
+    """A table or view of the catalog, or Parquet at a URI."""
+
+    def __init__(self, table: Table, shaping: Shaping) -> None:
+        self._source, self._shaping = table.source, shaping
+        self.is_named = not is_uri(table.source)
+        if self.is_named:
+            return
+        if "{" in table.source:
+            problem = "has a glob with braces, which could match a file twice"
+            raise table.place.at("source").error(
+                problem, "Write it with * and ?, or name a folder."
+            )
+        if re.search(r"\.(csv|tsv|txt|json|jsonl|ndjson)(\.gz)?$", table.source.lower()):
+            fix = "Convert it to Parquet, or name a table of Spark's catalog that reads it."
+            raise table.place.at("source").error("is a URI of text, and not of Parquet", fix)
+
+    def find(self, spark: Session) -> Found:
+        if self.is_named:
+            frame = spark.table(self._source)
+        else:  # or the columns would be those of whichever file came first
+            frame = spark.read.option("mergeSchema", "true").parquet(self._source)
+        return Found(*self._shaping.shaped([(frame, [*map(columns.of_field, frame.schema)])]))
+
+    def close(self) -> None:
+        pass
+
+
+def is_uri(source: str) -> bool:
+    return bool(re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", source))
+
+
+def _named(name: str, own: Sequence[Column], others: Mapping[str, str]) -> Column | None:
+    """Files may differ in the case of a name, and in the spaces round it."""
+    taken = set(map(fold, others))
+    spaced = (c for c in own if fold(c.name) not in taken)
+    near = (c for c in spaced if fold(c.name.strip()) == fold(name.strip()))
+    return next((c for c in own if fold(c.name) == fold(name)), next(near, None))
+
+
+def _ids(table: Table, policy: Policy) -> set[str]:
+    """The table's columns by which a row finds its person."""
+    links = [each.whose for each in policy.tables.values() if isinstance(each.whose, ForeignKey)]
+    names = [link.key for link in links if fold(link.table) == fold(table.name)]
+    match table.whose:
+        case Unit(column=name) | ForeignKey(via=name):
+            names.append(name)
+    return set(map(fold, names))

@@ -1,0 +1,65 @@
+"""Read a policy's tables exactly on PostgreSQL or Spark. Only aggregates leave the engine."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlglot import exp
+
+from dpsql.engines import Engine
+from dpsql.engines.opening import open_engine
+from dpsql.errors import OperationalError, PolicyError, RefusedError
+from dpsql.policy.model import Policy
+from dpsql.sql.keys import as_text, can_be_key
+from dpsql.sql.trees import Expr
+
+
+@dataclass(frozen=True)
+class RemoteReader:
+    policy: Policy
+    engine: Engine
+    unopened: dict[str, PolicyError]  # by the table's name
+
+    def rows(self, query: Expr) -> list[tuple[Any, ...]]:
+        """Each query has its own snapshot, so that one's failure does not end the others."""
+        try:
+            with self.engine.snapshot():
+                self.engine.bind(query)
+                with self.engine.reading() as measure:
+                    return measure(query)
+        except RefusedError:
+            raise OperationalError("The engine cannot run a query of the check.") from None
+
+    def keep(self, name: str, query: Expr) -> Expr:
+        """It is computed for each use, as the engine may allow no temporary table."""
+        return exp.Subquery(this=query)
+
+    def text(self, value: Expr, type_: str) -> Expr:
+        return as_text(value, type_) if can_be_key(type_) else exp.Null()
+
+
+@contextmanager
+def reading_remotely(policy: Policy) -> Iterator[RemoteReader]:
+    """A reader of the tables that can be opened. The analysts' time limit does not hold for it."""
+    policy, unopened = replace(policy, time_limit=math.inf), {}
+    try:
+        engine = open_engine(policy)
+    except PolicyError:
+        unopened = _unopened(policy)
+        rest = {key: table for key, table in policy.tables.items() if table.name not in unopened}
+        engine = open_engine(replace(policy, tables=rest))
+    with closing(engine):
+        yield RemoteReader(policy, engine, unopened)
+
+
+def _unopened(policy: Policy) -> dict[str, PolicyError]:
+    errors = {}
+    with closing(open_engine(replace(policy, tables={}))):  # fails once if no table is at fault
+        for key, table in policy.tables.items():
+            try:
+                open_engine(replace(policy, tables={key: table})).close()
+            except PolicyError as error:
+                errors[table.name] = error
+    return errors

@@ -1,0 +1,16 @@
+"""A server's URL may hold a password, so it is not quoted, even where it does not belong."""
+
+import re
+
+_URL = re.compile(r"\b(postgres(ql)?(\+\w+)?|spark|sc):/", re.IGNORECASE)  # a Path keeps one /
+
+WHERE_URLS_GO = 'A server\'s URL goes in the policy, as url = "..." under [engine].'
+
+
+def is_url(text: str) -> bool:
+    return bool(_URL.match(text))
+
+
+def shown(value: object) -> str:
+    """A value of a policy, for an error."""
+    return "a value that holds a URL" if _URL.search(text := repr(value)) else text

@@ -1,0 +1,67 @@
+"""Totals that are measured ahead are exactly those of the round that they stand in for."""
+
+import pytest
+from support import one_table
+
+from dpsql.curator import ahead, rounds
+from dpsql.engines.duckdb import DuckDBEngine
+
+# A long tail of rows a person, so that a learned limit always leaves some people above it.
+ROWS = """
+    SELECT id, (hash(id, j) % 3)::INT AS k,
+        CASE WHEN j % 7 < 6 THEN hash(j, id) % 999 / 7 - 40 END AS x
+    FROM range(4000) t(id), range(1 + 900 // (id + 3)) u(j)"""
+COLUMNS = "k = { values = [0, 1, 2] }\nx = { min = -40, max = 110, nullable = true }"
+
+
+@pytest.fixture
+def compared(monkeypatch):
+    """For each `Measure`: what was measured ahead, if anything, and what the round itself gives."""
+    monkeypatch.setattr(DuckDBEngine, "keeps_steps", False)
+    found, totals, add_noise = [], ahead.Ahead.totals, rounds._add_noise
+
+    def withheld(self, tallies):
+        found.append([totals(self, tallies)])
+
+    def noted(exact, *rest):
+        found[-1].append(exact)
+        return add_noise(exact, *rest)
+
+    monkeypatch.setattr(ahead.Ahead, "totals", withheld)
+    monkeypatch.setattr(rounds, "_add_noise", noted)
+    return found
+
+
+@pytest.mark.parametrize("limit", ["", "max_rows = 40"])
+@pytest.mark.parametrize(
+    "items",
+    ["COUNT(*)", "SUM(x), COUNT(*), AVG(x * x)", "VARIANCE(x), CORR(x, k), COUNT(DISTINCT id)"],
+)
+def test_totals_measured_ahead_are_those_of_the_round(make, compared, limit, items):
+    world = make(ROWS, one_table(f'unit = "id"\n{limit}', COLUMNS))
+    for _ in range(4):  # now and then a limit is learned that was not tried
+        world.ask(f"SELECT k, {items} FROM t GROUP BY 1", epsilon=5, delta=0)
+    served = [(early, exact) for early, exact in compared if early]
+    assert served
+    assert all(sorted(early) == sorted(exact) for early, exact in served)
+
+
+def test_people_are_scaled_in_what_is_measured_ahead(make, compared):
+    world = make(ROWS, one_table('unit = "id"\nmax_rows = 40', COLUMNS))
+    world.ask("SELECT COUNT(*) FROM t", epsilon=5)
+    [([(_, steps)], _)] = compared
+    (table,) = world.plan("SELECT COUNT(*) FROM t").tables
+    held = world.plain.sql("SELECT SUM(n) FROM (SELECT least(COUNT(*), 40) n FROM t GROUP BY id)")
+    assert steps == held.fetchall()[0][0] * ahead.grid(table.tallies[1]).row
+
+
+@pytest.mark.parametrize(("limit", "is_tried"), [("", False), ("max_rows = 11", True)])
+def test_a_limit_that_many_pass_is_tried_only_if_declared(
+    make, compared, monkeypatch, limit, is_tried
+):
+    monkeypatch.setattr("dpsql.rewrite.ahead._MOST_HEAVY", 1)
+    rows = "SELECT CASE WHEN i < 40000 THEN i // 20 ELSE -1 END AS id FROM range(90000) t(i)"
+    make(rows, one_table(f'unit = "id"\n{limit}')).ask("SELECT COUNT(*) FROM t", epsilon=1)
+    [(early, exact)] = compared
+    assert early == (exact if is_tried else None)
+    assert exact
