@@ -17,7 +17,7 @@ import dpsql.session
 from benchmarks.tasks import Row
 from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
-from dpsql.engines import Engine
+from dpsql.engines import Reading
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite import steps
 from dpsql.sql.trees import Expr
@@ -31,7 +31,7 @@ def answers(
     """Every round is run anew for each answer, so bounds are learned afresh."""
     results: dict[tuple[Expr, str], list[Row]] = {}
 
-    def remembered(measure: Engine, query: Expr, *tables: Any) -> list[Row]:
+    def remembered(measure: Reading, query: Expr, *tables: Any) -> list[Row]:
         if (key := (query, repr(tables))) not in results:
             results[key] = measure(query, *tables)
         return results[key]
@@ -48,7 +48,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
     The one measured group is handed to the noise as so many groups.
     """
 
-    def repeated(measure: Engine, query: Expr, *tables: Any) -> list[Row]:
+    def repeated(measure: Reading, query: Expr, *tables: Any) -> list[Row]:
         return [(n, *row[1:]) for row in measure(query, *tables) for n in range(draws)]
 
     with _measuring(connection, repeated) as curator:
@@ -68,7 +68,7 @@ def _measuring(connection: dpsql.Connection, around: Callable[..., list[Row]]) -
     reading = curator._engine.reading
 
     @contextmanager
-    def wrapped() -> Iterator[Engine]:
+    def wrapped() -> Iterator[Reading]:
         with reading() as measure:
             yield partial(around, measure)
 

@@ -46,11 +46,17 @@ class Question:
 
     def sql(self, *, joined: bool = False) -> str:
         """As an analyst writes it; or `joined`, with the join that finds each row's person."""
-        total = f"SUM({self.value})" if self.value else "COUNT(*)"
         source = self._source if joined else self.table
-        return f"SELECT {', '.join([*self.keys, total])} FROM {source}" + (
+        return f"SELECT {', '.join([*self.keys, self._total])} FROM {source}" + (
             f" GROUP BY {', '.join(self.keys)}" if self.keys else ""
         )
+
+    def floor(self) -> str:
+        """The least work that sees each person's part in each group, for keys that are columns."""
+        keys = ", ".join(self.keys)
+        parts = f"SELECT {keys}, {self._total} AS part FROM {self._source}"
+        parts += f" GROUP BY o_custkey, {keys}"
+        return f"SELECT {keys}, SUM(part) FROM ({parts}) AS parts GROUP BY {keys}"
 
     def flat(self, *, folded: bool) -> str:
         """Rows of person, grp and x, in SQL that DuckDB and Spark share.
@@ -63,6 +69,10 @@ class Question:
         value = f"CAST({f'SUM({value})' if folded else value} AS DOUBLE)"
         rows = f"SELECT o_custkey AS person, {group} AS grp, {value} AS x FROM {self._source}"
         return rows + (f" GROUP BY {', '.join(['o_custkey', *self.keys])}" if folded else "")
+
+    @property
+    def _total(self) -> str:
+        return f"SUM({self.value})" if self.value else "COUNT(*)"
 
     @property
     def _source(self) -> str:

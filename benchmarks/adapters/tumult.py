@@ -47,6 +47,7 @@ def statistic(column: Column, name: Statistic, epsilon: float, runs: int) -> Ite
 
 
 def question(data: Path, asked: Question, gift: Gift, epsilon: float) -> Iterator[dict[str, float]]:
+    spark.catalog.clearCache()  # or the same question asked again would not read the files
     for table in ("orders", "lineitem"):
         spark.read.parquet(str(data / f"{table}.parquet")).createOrReplaceTempView(table)
     bounds, query = gift.best, ta.QueryBuilder("t")

@@ -20,12 +20,13 @@ REVENUE = Question(
     ("l_returnflag", "l_linestatus"),
     "l_extendedprice * (1 - l_discount)",
 )
+ORDERS = Question("orders by priority", "orders", ("o_orderpriority",))
 QUESTIONS = (
     REVENUE,
     Question("orders by month", "orders", ("CAST(date_trunc('month', o_orderdate) AS DATE)",)),
     Question("count of lineitem", "lineitem"),
     replace(REVENUE, name="revenue by mode and year", keys=("l_shipmode", "year(l_shipdate)")),
-    Question("orders by priority", "orders", ("o_orderpriority",)),
+    ORDERS,
 )
 
 

@@ -7,14 +7,8 @@ from pathlib import Path
 import dpsql
 from benchmarks.adapters import shared
 from benchmarks.data import policies, queries, tpch
+from benchmarks.parts.people import REVENUE
 from benchmarks.speed.timing import DELTA, EPSILON, Ratio, asking, medians
-
-_REVENUE = """
-    SELECT {} l_returnflag, l_linestatus, SUM(l_extendedprice * (1 - l_discount)) AS revenue
-    FROM lineitem JOIN orders ON l_orderkey = o_orderkey GROUP BY ALL"""
-_FLOOR = f"""
-    SELECT l_returnflag, l_linestatus, SUM(revenue) FROM ({_REVENUE.format("o_custkey,")})
-    GROUP BY ALL"""
 
 
 def ratios(work: Path, scale: float, folder: Path | None, turns: int) -> Iterator[Ratio]:
@@ -22,9 +16,9 @@ def ratios(work: Path, scale: float, folder: Path | None, turns: int) -> Iterato
     data = tpch.generate(work, scale)
     policy = policies.write(work / "speed" / "tpch.toml", tpch.described(data))
     with shared.tables(data) as plain, dpsql.connect(policy, epsilon=EPSILON, delta=DELTA) as ours:
-        sql, name = _REVENUE.format(""), f"TPC-H scale {scale:g}"
+        sql, name = REVENUE.sql(joined=True), f"TPC-H scale {scale:g}"
         runs = {"ours": asking(ours, sql), "plain": asking(plain, sql)}
-        found = medians(runs | {"floor": asking(plain, _FLOOR)}, 2 * turns)
+        found = medians(runs | {"floor": asking(plain, REVENUE.floor())}, 2 * turns)
         what = f"{name}, revenue by group with its join"
         yield Ratio(what, "plain DuckDB", found["ours"], found["plain"], 1.6)
         yield Ratio(what, "two-level GROUP BY", found["ours"], found["floor"])
