@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench bench-quick bench-tiny
+.PHONY: demo test test-engines lint bench bench-quick bench-tiny bench-engines
 
 demo: .venv/.installed
 	$(BIN)/dpsql demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --ignore tests/on_engines
+
+# Needs PostgreSQL's server programs and Java 17 or newer.
+test-engines: .venv/.installed-engines
+	$(BIN)/pytest -n 2 tests/on_engines $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +29,10 @@ bench-quick: .venv/.installed-bench
 bench-tiny: .venv/.installed-bench
 	$(BIN)/python -m benchmarks tiny $(ARGS) --strict
 
+# Needs what test-engines does. ARGS=tiny only shows that it runs.
+bench-engines: .venv/.installed-engines
+	$(BIN)/python -m benchmarks.engines $(ARGS)
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpsql needs Python 3.11 or newer: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -36,6 +44,10 @@ $(BIN)/pip:
 .venv/.installed-bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	@touch $@ .venv/.installed
+
+.venv/.installed-engines: .venv/.installed-dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[postgres,spark]'
+	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,bench]'

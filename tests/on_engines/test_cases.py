@@ -1,0 +1,48 @@
+"""The project's SQL cases give plain DuckDB's answers on every engine."""
+
+from pathlib import Path
+
+import pytest
+from analysis.test_analyse import assert_plain
+from support import CLUB_POLICY, CLUB_TABLES, build, titled
+
+import dpsql
+
+HERE = Path(__file__).parent
+FILES = [
+    HERE / "../analysis/answered.sql",
+    HERE / "../analysis/relational.sql",
+    HERE / "planned.sql",
+]
+# The cases that an engine must refuse, with what it says that it lacks.
+_EVERYWHERE = {
+    "the clock": "`age`",
+    "aggregates of one person's rows": "`string_agg`",
+    "windows within one person": "IGNORE NULLS|`any_value`",
+}
+_TOO_DEEP = (  # for Spark to take their correlation apart
+    "a subquery in the ON of an anti join",
+    "lateral subqueries",
+)
+REFUSED = {
+    "PostgreSQL": _EVERYWHERE,
+    "Spark": _EVERYWHERE | dict.fromkeys(_TOO_DEEP, "Spark cannot run this query"),
+}
+
+
+@pytest.fixture(scope="session")
+def club(server, tmp_path_factory):
+    world = build(tmp_path_factory.mktemp("club"), CLUB_TABLES, CLUB_POLICY, server=server)
+    with world.con:
+        yield world
+
+
+@pytest.mark.parametrize(("title", "sql"), [case for file in FILES for case in titled(file)])
+def test_answers_as_plain_duckdb(server, club, title, sql):
+    if lacks := REFUSED[server.name].get(title):
+        before = club.con.budget()
+        with pytest.raises(dpsql.RefusedError, match=lacks):
+            club.ask(sql)
+        assert club.con.budget() == before
+    else:
+        assert_plain(club, sql)
