@@ -47,6 +47,12 @@ def test_the_policy_and_python_pages(capsys):
     assert capsys.readouterr().out.endswith("0.5 9.5\n")
 
 
+def test_frames_on_the_python_page(capsys):
+    Path("dpsql.toml").write_text(block("docs/python.md", "toml"))
+    exec(re.findall("```python\n(.*?)```", read("docs/python.md"), re.DOTALL)[1])
+    assert "click" in capsys.readouterr().out
+
+
 def test_the_sql_page():
     for examples in re.findall("```sql\n(.*?)```", read("docs/sql.md"), re.DOTALL):
         assert main(["-c", examples]) == 0
