@@ -87,3 +87,12 @@ class Policy:
     tables: Mapping[str, Table]  # by folded name
     time_limit: float = DEFAULT_TIME_LIMIT  # seconds for one query, which may be infinite
     url: str = field(default="", repr=False)  # of PostgreSQL or Spark; it may hold a password
+
+    def ids(self, table: Table) -> set[str]:
+        """The folded names of its columns by which a row, of any table, finds its person."""
+        links = (t.whose for t in self.tables.values() if isinstance(t.whose, ForeignKey))
+        names = [link.key for link in links if fold(link.table) == fold(table.name)]
+        match table.whose:
+            case Unit(column=name) | ForeignKey(via=name):
+                names.append(name)
+        return set(map(fold, names))

@@ -16,7 +16,7 @@ from sqlglot import exp
 from dpsql.engines.embedded import Connection
 from dpsql.engines.frames.given import no_frame
 from dpsql.errors import OperationalError
-from dpsql.policy.model import ForeignKey, Policy, Table, Unit
+from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import select, to_sql
 from dpsql.sql.types import fold
 
@@ -28,8 +28,8 @@ def store_frames(cursor: Connection, policy: Policy, frames: Mapping[str, object
     """`frames` are by folded name. Other libraries' messages quote cells, so none is passed on."""
     for key, frame in frames.items():
         table = policy.tables[key]
-        columns = _columns(table, frame)
-        unread = {n for n in columns if table.declared(n).hidden and not _is_id(n, table, policy)}
+        columns, ids = _columns(table, frame), policy.ids(table)
+        unread = {n for n in columns if table.declared(n).hidden and fold(n) not in ids}
         if (fault := _copy(cursor, table, columns, unread)) is None:
             continue
         if issubclass(fault, duckdb.OutOfMemoryException | MemoryError):
@@ -77,14 +77,6 @@ def _columns(table: Table, frame: object) -> dict[str, Any]:
         seen.add(fold(name))
         columns[name] = column
     return columns
-
-
-def _is_id(name: str, table: Table, policy: Policy) -> bool:
-    ids = [table.whose.column] if isinstance(table.whose, Unit) else []
-    ids += [table.whose.via] if isinstance(table.whose, ForeignKey) else []
-    links = (t.whose for t in policy.tables.values() if isinstance(t.whose, ForeignKey))
-    ids += [link.key for link in links if fold(link.table) == fold(table.name)]
-    return fold(name) in map(fold, ids)
 
 
 def _copy(

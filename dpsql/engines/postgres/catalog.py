@@ -12,7 +12,7 @@ from dpsql.engines.translation.dialect import Dialect
 from dpsql.engines.translation.statement import Stored
 from dpsql.engines.translation.values import Value
 from dpsql.errors import PolicyError, did_you_mean
-from dpsql.policy.model import ForeignKey, Policy, Table, Unit
+from dpsql.policy.model import Policy, Table
 from dpsql.sql.types import fold
 
 _TABLES = """SELECT format('%%I.%%I', nspname, relname), relname
@@ -61,7 +61,7 @@ def find(
     pinned: Callable[[str], str | None],
 ) -> Found:
     """Under READ COMMITTED, so that the catalog is read as it is once the table is locked."""
-    ids = _ids(table, policy)
+    ids = policy.ids(table)
     try:
         name = _qualified(transaction, table)
         transaction.tried(lambda connection: connection.execute(f"SELECT FROM {name} LIMIT 0"))
@@ -156,15 +156,6 @@ def _probe(name: str, columns: list[Column], dialect: Dialect) -> str:
     )
     none = f"SELECT {', '.join(names)} FROM {name} LIMIT 0"
     return f"SELECT *, {collations} FROM (SELECT) AS one LEFT JOIN ({none}) AS t ON true"
-
-
-def _ids(table: Table, policy: Policy) -> set[str]:
-    """The columns that name a person, or a row that has one."""
-    links = (t.whose for t in policy.tables.values() if isinstance(t.whose, ForeignKey))
-    names = [link.key for link in links if fold(link.table) == fold(table.name)]
-    if isinstance(whose := table.whose, Unit | ForeignKey):
-        names.append(whose.column if isinstance(whose, Unit) else whose.via)
-    return set(map(fold, names))
 
 
 def _no_id(table: Table, column: Column, why: NoId) -> PolicyError:

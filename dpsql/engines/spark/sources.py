@@ -12,7 +12,7 @@ from dpsql.engines.spark.columns import Column
 from dpsql.engines.spark.dialect import quoted
 from dpsql.engines.spark.types import type_for
 from dpsql.engines.translation.values import Unsupported, Value
-from dpsql.policy.model import ForeignKey, Policy, Table, Unit
+from dpsql.policy.model import Policy, Table
 from dpsql.sql.types import NULL_TYPE, fold
 
 _READ_AS = {"TIMESTAMP_NS": "TIMESTAMP", "JSON": "VARCHAR", NULL_TYPE: "INTEGER"}
@@ -61,7 +61,7 @@ class Shaping:
     def _values(self, name: str, type_: str | None, stored: Sequence[Column | None]) -> list[Value]:
         """The column in each part, or nothing if it is left out."""
         place, present = self.table.place.at("columns", name), [c for c in stored if c]
-        is_id = fold(name) in _ids(self.table, self.policy)
+        is_id = fold(name) in self.policy.ids(self.table)
         if is_id and (why := max((each.unfit_as_id for each in present), default="")):
             fix = "Name a view that gives each id one spelling, as a number or as plain text."
             raise self.table.place.at("source").error(f"the id `{name}` {why}", fix)
@@ -121,13 +121,3 @@ def _named(name: str, own: Sequence[Column], others: Mapping[str, str]) -> Colum
     spaced = (c for c in own if fold(c.name) not in taken)
     near = (c for c in spaced if fold(c.name.strip()) == fold(name.strip()))
     return next((c for c in own if fold(c.name) == fold(name)), next(near, None))
-
-
-def _ids(table: Table, policy: Policy) -> set[str]:
-    """The table's columns by which a row finds its person."""
-    links = [each.whose for each in policy.tables.values() if isinstance(each.whose, ForeignKey)]
-    names = [link.key for link in links if fold(link.table) == fold(table.name)]
-    match table.whose:
-        case Unit(column=name) | ForeignKey(via=name):
-            names.append(name)
-    return set(map(fold, names))
