@@ -31,7 +31,7 @@ class Checkpoints:
         for step in statement.steps:
             if step.once:
                 view = self._view(whole(step, steps, sources), shared=step.shared)
-                step = Step(step.name, f"SELECT * FROM {view}", ())
+                step = Step(step.name, f"SELECT * FROM {view}")
             steps.append(step)
         rows: list[Sequence[Any]] = self._spark.sql(
             whole(statement.result, steps, sources)
@@ -64,7 +64,7 @@ def whole(last: Step, steps: Sequence[Step], sources: Mapping[str, str]) -> str:
     `sources` has a query for each stored name. Spark can move a hint from inside a correlated
     subquery to the private values that it is asked for, so a step with one gets no hints.
     """
-    named = {name: Step(name, sql, ()) for name, sql in sources.items()}
+    named = {name: Step(name, sql) for name, sql in sources.items()}
     named |= {step.name: step for step in steps}
 
     def written(step: Step, *, hinted: bool) -> str:

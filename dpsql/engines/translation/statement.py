@@ -32,7 +32,6 @@ class Stored:
 class Step:
     name: str  # in the engine's SQL
     sql: str
-    reads: tuple[str, ...]  # the names of earlier steps
     once: bool = False  # all that read it must see the very same rows
     shared: bool = False  # later queries of the same reading may start with it too
     is_correlated: bool = False  # a subquery in it names a column from outside
@@ -63,7 +62,6 @@ def translate(
     rehearsals: dict[str, None] = {}
 
     def step_of(name: str, tree: Expr, **marks: bool) -> tuple[Step, Rows]:
-        reads: dict[str, None] = {}
         wanted = {fold(each.name) for each in find_all(tree, exp.Identifier)}
 
         def table(node: exp.Table) -> Rows:
@@ -72,31 +70,24 @@ def translate(
             if (key := fold(node.name)) not in steps:
                 steps[key] = named(key)
             step, rows = steps[key]
-            reads[step.name] = None
             return Rows(step.name, rows.columns, is_name=True, depth=rows.depth)
 
         def once(rows: Rows) -> Rows:
             key = f"numbered_{sum(key.startswith('numbered_') for key in steps) + 1}"
-            step = Step(
-                dialect.quoted(f"dpsql_{key}"),
-                rows.sql,
-                tuple(reads),
-                True,
-                is_correlated=rows.is_correlated,
-            )
-            steps[key], reads[step.name] = (step, rows), None
-            return Rows(f"SELECT * FROM {step.name}", rows.columns, depth=rows.depth)
+            own = dialect.quoted(f"dpsql_{key}")
+            steps[key] = Step(own, rows.sql, once=True, is_correlated=rows.is_correlated), rows
+            return Rows(f"SELECT * FROM {own}", rows.columns, depth=rows.depth)
 
         translator = Translator(Scalars(dialect, oracle, rehearsals), table, once)
         rows = translator.query(tree)
         sql = dialect.fenced(rows.sql) if name and rows.computes else rows.sql
-        return Step(name, sql, tuple(reads), is_correlated=rows.is_correlated, **marks), rows
+        return Step(name, sql, is_correlated=rows.is_correlated, **marks), rows
 
     def named(key: str) -> tuple[Step, Rows]:
         name = dialect.quoted(f"dpsql_{key}")
         if key not in trees:
             rows = _given(given[key], dialect, oracle)
-            return Step(name, rows.sql, ()), rows
+            return Step(name, rows.sql), rows
         step = trees[key]
         return step_of(
             name, step.this, once=bool(step.args.get("materialized")), shared=is_shared(step)
