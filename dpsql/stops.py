@@ -25,7 +25,11 @@ class OutOfMemory(Stop):
 
 
 class Failed(Stop):
-    """Its message can be shown: it is dpsql's own, or that of SQL on public and noisy rows."""
+    """Its message quotes no row, but may name a file, a host or a role of the owner's."""
+
+
+class BadValue(Failed):
+    """SQL has failed on public or noisy values, so anyone may see its message."""
 
 
 class TooLarge(Stop):

@@ -138,9 +138,9 @@ def test_pandas_reads_from_a_connection(club):
 
 def test_ctrl_c_while_a_query_is_bound_stays_ctrl_c_and_is_free(club, monkeypatch):
     sandbox, spent = club.curator._sandbox, club.con.budget().spent
-    binder = Mock(wraps=sandbox._empty)
+    binder = Mock(wraps=sandbox._database.cursor())
     binder.sql.side_effect = [RuntimeError("Query interrupted"), DEFAULT]  # as DuckDB reports it
-    monkeypatch.setattr(sandbox, "_empty", binder)
+    monkeypatch.setattr(sandbox, "_idle", [binder])
     with pytest.raises(KeyboardInterrupt):
         club.ask("SELECT COUNT(*) FROM poll")
     assert club.con.budget().spent == spent

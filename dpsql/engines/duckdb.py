@@ -61,7 +61,7 @@ class DuckDBEngine:
         self._keys: dict[tuple[str, str], tuple[object, bool] | None] = {
             (fold(link.table), fold(link.key)): None for link in links
         }
-        self._reopening = threading.Lock()
+        self._reopening = {table.name: threading.Lock() for table in policy.tables.values()}
         try:
             with session(self._database) as cursor:
                 _attach(cursor, policy)
@@ -79,7 +79,7 @@ class DuckDBEngine:
         """Open a table again if its files have changed, and return their version."""
         errors = suppress(duckdb.Error, OSError, PolicyError)  # which could name a row's line
         # An interrupt could be taken for a wrong guess of how a file is written.
-        with self._reopening, errors, deadline.within(math.inf):
+        with self._reopening[name], errors, deadline.within(math.inf):
             source, version = self._opened[name]
             if source.version() == version:
                 return version

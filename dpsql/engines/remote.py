@@ -18,7 +18,7 @@ from dpsql.errors import RefusedError
 from dpsql.policy.model import Table
 from dpsql.sql.data import Data
 from dpsql.sql.types import Kind, fold, kind
-from dpsql.stops import Failed
+from dpsql.stops import BadValue
 
 Run = Callable[[Statement], Sequence[Sequence[Any]]]
 
@@ -82,7 +82,8 @@ class RemoteEngine(ABC):
         try:
             statement = self._translate(query, tables)
         except Unsupported as what:  # in a public or released value
-            raise Failed(f"The query failed: {self.dialect.name} cannot be given {what}.") from None
+            problem = f"The query failed: {self.dialect.name} cannot be given {what}."
+            raise BadValue(problem) from None
         return read(run(statement), statement.columns, self._oracle)
 
     def _pinned(self, table: Table, name: str, value: Value) -> Value:

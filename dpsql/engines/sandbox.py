@@ -33,7 +33,7 @@ from dpsql.policy.schema import Schema
 from dpsql.sql.data import SOURCES, Data, DataColumn
 from dpsql.sql.trees import Expr, cast, column, find_all, select, to_sql, try_cast
 from dpsql.sql.views import source_table, sources_in
-from dpsql.stops import Failed, OutOfMemory
+from dpsql.stops import BadValue, Failed, OutOfMemory
 
 
 class Sandbox:
@@ -43,7 +43,7 @@ class Sandbox:
         self._engine = engine
         self._public = {e.table.name for e in schema.values() if e.table.whose == Nobody()}
         self._versions: dict[str, object] = {}
-        self._copying = threading.Lock()
+        self._copying = {name: threading.Lock() for name in self._public}
         with session(self._database) as cursor:
             # Empty twins to bind the analyst's own text to, which then has no row to run on.
             cursor.execute(f"CREATE SCHEMA empty; CREATE SCHEMA {SOURCES}")
@@ -51,17 +51,16 @@ class Sandbox:
                 self._create(cursor, exp.table_(name, "empty", quoted=True), None)
         # Queries have many of these small questions in common, and their answers cannot change.
         self._columns_of, self._few_rows = lru_cache(self._bind), lru_cache(self._run)
-        self._empty, self._naming = self._database.cursor(), threading.Lock()
-        self._empty.execute("SET schema = 'empty'")
+        self._idle: list[Connection] = []  # cursors on those twins
 
     def names(self, text: str, parameters: Sequence[object]) -> list[str]:
-        with self._naming, _refusing(), interruptible(self._empty):
-            kinds = [statement.type for statement in self._empty.extract_statements(text)]
+        with _refusing(), self._on_twins() as cursor, interruptible(cursor):
+            kinds = [statement.type for statement in cursor.extract_statements(text)]
             if kinds != [duckdb.StatementType.SELECT]:
                 raise RefusedError("this is not one query")
             if not parameters:  # with them, `sql` would run the query
-                return self._empty.sql(text).columns
-            described = self._empty.execute(f"DESCRIBE {text}", parameters)
+                return cursor.sql(text).columns
+            described = cursor.execute(f"DESCRIBE {text}", parameters)
             return [row[0] for row in described.fetchall()]
 
     def types(self, query: Expr) -> list[str]:
@@ -113,11 +112,26 @@ class Sandbox:
             with session(self._database, *long) as cursor:
                 return read(cursor, sql, self._sealed.most_bytes, count)
         except (duckdb.Error, ValueError, OverflowError) as error:
-            raise Failed(f"The query failed: {first_line(error)}.") from None
+            failure = Failed if isinstance(error, duckdb.IOException) else BadValue
+            raise failure(f"The query failed: {first_line(error)}.") from None
 
     def close(self) -> None:
-        self._empty.close()
+        while self._idle:
+            self._idle.pop().close()
         self._sealed.close()
+
+    @contextmanager
+    def _on_twins(self) -> Iterator[Connection]:
+        """Each thread has its own, so a query that is slow to bind holds up no other."""
+        try:
+            cursor = self._idle.pop()
+        except IndexError:
+            cursor = self._database.cursor()
+            cursor.execute("SET schema = 'empty'")
+        try:
+            yield cursor
+        finally:
+            self._idle.append(cursor)
 
     def _count(self, sql: str) -> int:
         with session(self._database) as cursor:
@@ -141,7 +155,7 @@ class Sandbox:
         # Outside the lock, as it may wait behind an ALTER that waits for another of our threads.
         version = engine.refresh(name)
         try:
-            with self._copying, session(self._database) as cursor:
+            with self._copying[name], session(self._database) as cursor:
                 if self._versions.get(name) != version:
                     with engine.stream(query) as stream:
                         cursor.register("incoming rows", cursor.from_arrow(stream))
@@ -167,5 +181,7 @@ class Sandbox:
 def _refusing() -> Iterator[None]:
     try:
         yield
+    except duckdb.IOException as error:  # of its spill, whose path it names
+        raise Failed(f"The query failed: {first_line(error)}.") from None
     except duckdb.Error as error:
         raise RefusedError(f"this is not valid SQL: {first_line(error)}") from None
