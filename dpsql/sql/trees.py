@@ -21,6 +21,7 @@ Expr = exp.Expr
 _OPERATORS = (exp.Binary, exp.Unary, exp.In, exp.Between)
 _VARYING = (exp.Column, exp.Star)
 _TIGHT = (*_OPERATORS, exp.Interval)  # an operator in one of these may need parentheses
+_HIDDEN = "hidden id"
 _Tree = typing.TypeVar("_Tree", bound=Expr)
 
 
@@ -86,8 +87,17 @@ def _copies(tree: Expr) -> list[Expr]:
     return copies
 
 
+def unnamed_in_plans(id_: Expr) -> Expr:
+    """Mark a hidden column that a query reads all the same, to find a row's person."""
+    id_.meta[_HIDDEN] = True
+    return id_
+
+
 def indented(tree: Expr) -> list[str]:
     """Its lines, as a plan shows them."""
+    for node in find_all(tree := copied(tree), exp.Column):
+        if _HIDDEN in node.meta:
+            node.set("this", exp.to_identifier(_HIDDEN, quoted=True))
     return [f"    {line}" for line in to_sql(tree, pretty=True).splitlines()]
 
 

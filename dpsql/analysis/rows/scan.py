@@ -10,7 +10,7 @@ from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.values.facts import Computed, Listed, Origin, Stored, drawn
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import Schema, TableSchema
-from dpsql.sql.trees import Expr, aliased, cast, column, named, template, try_cast
+from dpsql.sql.trees import Expr, aliased, cast, column, named, template, try_cast, unnamed_in_plans
 from dpsql.sql.types import NUMBERS, SIGNED_INTEGERS, Kind, fold, kind
 from dpsql.sql.views import source_table
 
@@ -167,4 +167,6 @@ def _as_key(entry: TableSchema, name: str, alias: str, type_: str) -> Expr:
 
 
 def _stored(entry: TableSchema, name: str, alias: str) -> Expr:
-    return column(entry.stored[fold(name)].name, alias)
+    found = entry.stored[fold(name)]
+    stored = column(found.name, alias)
+    return unnamed_in_plans(stored) if found.declared.hidden else stored
