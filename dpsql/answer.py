@@ -1,11 +1,12 @@
 """All that an analyst sees of one statement."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from dpsql.privacy.accounting import Cost
 from dpsql.sql.data import Field
+from dpsql.tagged import tagged, untagged
 
 Row = tuple[Any, ...]
 Interval = tuple[Any, Any]
@@ -19,6 +20,21 @@ class Answer:
     cost: Cost
     notes: list[str]
     is_plan: bool = False  # the lines of EXPLAIN
+
+
+def cells_to_json(answer: Answer) -> dict[str, Any]:
+    """Its `rows` and `intervals`, as tagged values."""
+    return {
+        "rows": [tagged(list(row)) for row in answer.rows],
+        "intervals": [[ends and tagged(list(ends)) for ends in row] for row in answer.intervals],
+    }
+
+
+def cells_from_json(
+    cells: Mapping[str, Any],
+) -> tuple[list[Row], list[tuple[Interval | None, ...]]]:
+    rows, intervals = untagged(cells["rows"]), untagged(cells["intervals"])
+    return list(map(tuple, rows)), [tuple(c and tuple(c) for c in row) for row in intervals]
 
 
 def listing(names: Sequence[str], rows: list[Row]) -> Answer:

@@ -1,4 +1,4 @@
-"""The exception tree of PEP 249, and the three errors that dpsql adds to it."""
+"""The exception tree of PEP 249, the three errors that dpsql adds to it, and a server's own."""
 
 import difflib
 from collections.abc import Iterable
@@ -66,9 +66,38 @@ class RefusedError(ProgrammingError):
         return "\n".join(line for line in lines if line)
 
 
+class Denied(OperationalError):
+    """A server turns a request down. A client raises these as plain OperationalError."""
+
+
+class UnknownToken(Denied):
+    def __str__(self) -> str:
+        return "The token is missing, unknown or revoked. The owner gives out tokens."
+
+
+class KeyReused(Denied):
+    def __str__(self) -> str:
+        return "This idempotency key was used for another request. Give each its own."
+
+
+class Unanswered(Denied):
+    def __init__(self, message: str, epsilon: float, delta: float) -> None:
+        super().__init__(message)
+        self.epsilon, self.delta = epsilon, delta  # what it was charged
+
+
+class Unavailable(Denied):
+    """The server stops, or has a fault that only its owner may be told of."""
+
+
 def point_into(error: RefusedError, query: str) -> None:
     """Let a refusal show its place in the query."""
     error._query = query
+
+
+def parts_of(error: RefusedError) -> tuple[str, str, str, tuple[int, int] | None]:
+    """Its reason, hint, query and place in that."""
+    return error._reason, error._hint, error._query, error._at if error._query else None
 
 
 def did_you_mean(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str:

@@ -1,5 +1,17 @@
-"""What was spent and what was answered, in an SQLite file."""
+"""What was spent and what was answered, and by whom, in an SQLite file."""
 
-from dpsql.ledger.ledger import Entry, Ledger
+from dpsql.ledger.account import Account, Claim
+from dpsql.ledger.analysts import Analyst, Analysts, digest_of
+from dpsql.ledger.ledger import Entry, Ledger, Payer, Records
 
-__all__ = ["Entry", "Ledger"]
+__all__ = [
+    "Account",
+    "Analyst",
+    "Analysts",
+    "Claim",
+    "Entry",
+    "Ledger",
+    "Payer",
+    "Records",
+    "digest_of",
+]

@@ -39,7 +39,7 @@ class File:
     @contextmanager
     def transaction(self, mode: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
         uri = f"{self.path.absolute().as_uri()}?mode=rw"  # rw: a lost ledger is not made anew
-        try:
+        with self.explained():
             opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
             with closing(opened) as db:
                 db.execute("PRAGMA synchronous = EXTRA")
@@ -47,6 +47,12 @@ class File:
                 self._verify(db)
                 yield db
                 db.execute("COMMIT")
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn a failure to use the file, or to read what it holds, into an error for the owner."""
+        try:
+            yield
         except (sqlite3.Error, OSError, ValueError, TypeError, KeyError, ArithmeticError) as error:
             if cause := _outside_cause(error):
                 problem = f"cannot be used: {cause}. No private query is answered until it can."

@@ -36,6 +36,26 @@ _SPENT = {
         conversion TEXT NOT NULL  -- the δ at which ρ is turned into ε
     )""",
 }
+# Added with the first token, in either format: a dpsql that does not know them keeps the total.
+_ACCOUNTS = (
+    """CREATE TABLE IF NOT EXISTS analysts (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+        digest TEXT UNIQUE,  -- SHA-256 of the token; NULL once it is revoked
+        epsilon REAL NOT NULL,  -- the allowance
+        delta REAL NOT NULL,
+        at TEXT NOT NULL,
+        spent TEXT  -- JSON: the fractions of `spent`, for this analyst; NULL before a charge
+    )""",
+    """CREATE TABLE IF NOT EXISTS charges (
+        id INTEGER PRIMARY KEY REFERENCES entries,
+        analyst INTEGER NOT NULL REFERENCES analysts,
+        key TEXT,  -- for idempotency, with a digest of the request
+        request TEXT,
+        UNIQUE (analyst, key)
+    )""",
+    "CREATE INDEX IF NOT EXISTS charges_of_an_analyst ON charges (analyst)",
+)
 
 
 def create(db: sqlite3.Connection, nothing: Spent) -> None:
@@ -43,6 +63,15 @@ def create(db: sqlite3.Connection, nothing: Spent) -> None:
     _create_spent(db, nothing)
     db.execute(_ENTRIES)
     db.execute(_ANSWERS)
+
+
+def create_accounts(db: sqlite3.Connection) -> None:
+    for statement in _ACCOUNTS:
+        db.execute(statement)
+
+
+def has_accounts(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'analysts'").fetchone())
 
 
 def restart(db: sqlite3.Connection, nothing: Spent) -> None:

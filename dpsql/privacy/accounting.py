@@ -10,6 +10,7 @@ from enum import Enum
 from fractions import Fraction
 from numbers import Real
 
+from dpsql.errors import RefusedError
 from dpsql.privacy.concentrated import epsilon_of, rho_within
 
 MAX_EPSILON = 1e6
@@ -97,6 +98,20 @@ def nothing_spent(accounting: Accounting, total: Cost) -> Spent:
     if accounting is Accounting.BASIC:
         return BasicSpent()
     return ZcdpSpent(Fraction(0), Fraction(0), conversion=exact(total.delta) / 2)
+
+
+def changed(cost: Cost, epsilon: object = None, delta: object = None) -> Cost:
+    """The cost with what an analyst has given in the place of its own."""
+    try:
+        cost = cost if epsilon is None else replace(cost, epsilon=valid_epsilon(epsilon))
+        return cost if delta is None else replace(cost, delta=valid_delta(delta))
+    except ValueError as error:
+        raise RefusedError(str(error)) from None
+
+
+def share_of_delta(epsilon: float, total: Cost) -> float:
+    """The δ that is the same share of the total as this ε."""
+    return _affordable(exact(total.delta) * exact(epsilon) / exact(total.epsilon))
 
 
 def exact(amount: float) -> Fraction:

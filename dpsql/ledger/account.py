@@ -1,0 +1,127 @@
+"""One analyst's part of the ledger. Nothing here gives another's query or answer."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dpsql.answer import Answer
+from dpsql.errors import KeyReused, Unanswered, UnknownToken
+from dpsql.ledger import analysts
+from dpsql.ledger.analysts import Analyst
+from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry
+from dpsql.ledger.shortfall import too_dear
+from dpsql.privacy.accounting import Budget, Cost, valid_delta
+
+_NO_ID_IS_THIS_LARGE = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An idempotency key, which is charged at most once."""
+
+    key: str
+    request: str  # a digest of what was asked
+
+
+@dataclass(frozen=True)
+class Account:
+    ledger: Ledger
+    analyst: Analyst  # as they were when the request came
+    claim: Claim | None = None
+
+    def budget(self) -> Budget:
+        """What remains is the less of the analyst's own and of the total."""
+        with self.ledger.file.transaction() as db:
+            return self._budget(db, self._now(db))
+
+    def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
+        """One transaction checks the token, the key, the allowance and the total, and charges."""
+        with self.ledger.file.transaction("IMMEDIATE") as db:
+            analyst, (everyone, _) = self._now(db), self.ledger.spent(db)
+            if not analyst.digest or analyst.digest != self.analyst.digest:
+                raise UnknownToken
+            if earlier := self._claimed(db):
+                raise _unanswered(earlier)
+            is_allowed = (after := analyst.spent.plus(cost)).fits(analyst.allowance)
+            if not (is_allowed and everyone.plus(cost).fits(self.ledger.total)):
+                why = ", of the total that all analysts share" if is_allowed else ""
+                raise too_dear(cost, self._budget(db, analyst), self.ledger.accounting, why)
+            id_ = self.ledger.record(db, cost, query, parameters)
+            key, request = (self.claim.key, self.claim.request) if self.claim else (None, None)
+            db.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", (id_, analyst.id, key, request))
+            analysts.write_spent(db, analyst, after)
+            return id_
+
+    def add_delta(self, id_: int, delta: float) -> bool:
+        extra = Cost(0.0, valid_delta(delta))
+        with self.ledger.file.transaction("IMMEDIATE") as db:
+            analyst = self._now(db)
+            after = analyst.spent.plus(extra)
+            if fits := after.fits(analyst.allowance) and self.ledger.record_delta(db, id_, extra):
+                analysts.write_spent(db, analyst, after)
+            return fits
+
+    def keep(self, id_: int, answer: Answer) -> None:
+        self.ledger.keep(id_, answer)
+
+    def paid_answer(self) -> Answer | None:
+        """The answer that the key has bought, with what it cost; None if it was never charged.
+
+        A query that was charged and not answered is never run again for free. Whether it ends
+        can depend on the rows and on the noise, so each further try would tell more.
+        """
+        with self.ledger.file.transaction() as db:
+            if not (entry := self._claimed(db)):
+                return None
+        if not (entry.answered and (answer := self.ledger.answer(entry.id))):
+            raise _unanswered(entry)
+        return replace(answer, cost=entry.cost)
+
+    def entries(self, latest: int, before: int | None = None) -> list[Entry]:
+        """Oldest first."""
+        with self.ledger.file.transaction() as db:
+            return self._entries(db, "id < ?", before or _NO_ID_IS_THIS_LARGE, latest)[::-1]
+
+    def answer(self, id_: int) -> Answer | None:
+        with self.ledger.file.transaction() as db:
+            is_own = bool(self._entries(db, "id = ?", id_))
+        return self.ledger.answer(id_) if is_own else None
+
+    def _now(self, db: sqlite3.Connection) -> Analyst:
+        (analyst,) = analysts.find(db, self.ledger, "id = ?", self.analyst.id)
+        return analyst
+
+    def _budget(self, db: sqlite3.Connection, analyst: Analyst) -> Budget:
+        own, shared = analyst.budget, self.ledger.spent(db)[0].out_of(self.ledger.total).remaining
+        epsilon = min(own.remaining.epsilon, shared.epsilon)
+        return replace(own, remaining=Cost(epsilon, min(own.remaining.delta, shared.delta)))
+
+    def _claimed(self, db: sqlite3.Connection) -> Entry | None:
+        if not self.claim:
+            return None
+        query = "SELECT id, request FROM charges WHERE analyst = ? AND key = ?"
+        if not (found := db.execute(query, (self.analyst.id, self.claim.key)).fetchone()):
+            return None
+        if found[1] != self.claim.request:
+            raise KeyReused
+        (entry,) = self._entries(db, "id = ?", found[0])
+        return entry
+
+    def _entries(
+        self, db: sqlite3.Connection, condition: str, value: int, most: int = 1
+    ) -> list[Entry]:
+        query = (
+            f"SELECT {ENTRY} FROM charges JOIN entries USING (id) "
+            f"WHERE analyst = ? AND {condition} ORDER BY id DESC LIMIT ?"
+        )
+        return [as_entry(*row) for row in db.execute(query, (self.analyst.id, value, most))]
+
+
+def _unanswered(entry: Entry) -> Unanswered:
+    return Unanswered(
+        f"This request was charged {entry.cost} as number {entry.id}, and has no answer: it "
+        "failed, was cut off, or still runs elsewhere. It is not charged again. To ask anew, "
+        "send it with a new key.",
+        entry.cost.epsilon,
+        entry.cost.delta,
+    )

@@ -1,0 +1,60 @@
+"""How parameters and paid answers are written down.
+
+`rows` and `intervals` have a date and the like as its text, which is all that the first formats
+know. Where that loses a type, `typed` has them again as tagged values.
+"""
+
+import json
+from dataclasses import astuple
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+from dpsql.answer import Answer, cells_from_json, cells_to_json
+from dpsql.privacy.accounting import Cost
+from dpsql.sql.data import Field
+
+_KEPT_AS_THEY_ARE = {NoneType, bool, int, float, str, Decimal}
+
+
+def write_answer(answer: Answer) -> str:
+    kept: dict[str, object] = {
+        "columns": [astuple(column) for column in answer.columns],
+        "rows": answer.rows,
+        "intervals": answer.intervals,
+        "notes": answer.notes,
+    }
+    if not {type(value) for row in answer.rows for value in row} <= _KEPT_AS_THEY_ARE:
+        kept["typed"] = json.dumps(cells_to_json(answer))
+    return to_json(kept)
+
+
+def read_answer(text: str) -> Answer:
+    kept = from_json(text)
+    if "typed" in kept:
+        rows, intervals = cells_from_json(json.loads(kept["typed"]))
+    else:
+        rows = [tuple(row) for row in kept["rows"]]
+        intervals = [tuple(cell and tuple(cell) for cell in row) for row in kept["intervals"]]
+    columns = [Field(*column) for column in kept["columns"]]
+    return Answer(columns, rows, intervals, Cost(0.0), kept["notes"])
+
+
+def to_json(value: object) -> str:
+    return json.dumps(
+        value,
+        default=lambda v: {"decimal": str(v)} if type(v) is Decimal else str(v),
+        skipkeys=True,  # a map's keys may be dates
+    )
+
+
+def from_json(text: str) -> Any:
+    return json.loads(text, object_hook=_decimal)
+
+
+def _decimal(found: dict[str, Any]) -> object:
+    """An analyst's struct can have a field of that name too."""
+    try:
+        return Decimal(found["decimal"]) if list(found) == ["decimal"] else found
+    except (TypeError, ValueError, ArithmeticError):
+        return found
