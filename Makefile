@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-engines lint bench bench-quick bench-tiny bench-engines
+.PHONY: demo test test-engines test-page page lint bench bench-quick bench-tiny bench-engines bench-server
 
 demo: .venv/.installed
 	$(BIN)/dpsql demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --ignore tests/on_engines
+	$(BIN)/pytest -n auto --ignore tests/on_engines --ignore tests/in_browser
 
 # Needs PostgreSQL's server programs and Java 17 or newer.
 test-engines: .venv/.installed-engines
 	$(BIN)/pytest -n 2 tests/on_engines $(ARGS)
+
+# These two need Chromium and its driver.
+test-page: .venv/.installed-dev
+	$(BIN)/pytest tests/in_browser $(ARGS)
+
+page: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m in_browser.screenshot
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -32,6 +39,10 @@ bench-tiny: .venv/.installed-bench
 # Needs what test-engines does. ARGS=tiny only shows that it runs.
 bench-engines: .venv/.installed-engines
 	$(BIN)/python -m benchmarks.engines $(ARGS)
+
+# ARGS=tiny only shows that it runs.
+bench-server: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.server $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dpsql needs Python 3.11 or newer: run make PYTHON=python3.11")'

@@ -13,13 +13,13 @@ from typing import Any
 import opendp.measurements  # noqa: F401
 
 import dpsql
-import dpsql.session
 from benchmarks.tasks import Row
 from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
 from dpsql.engines import Reading
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite import steps
+from dpsql.session.local import LocalSession
 from dpsql.sql.trees import Expr
 
 __all__ = ["Answer", "answers", "at_once"]
@@ -63,7 +63,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
 @contextmanager
 def _measuring(connection: dpsql.Connection, around: Callable[..., list[Row]]) -> Iterator[Curator]:
     """The connection's curator, whose exact measurements pass through `around`."""
-    assert connection._session, "the connection is closed"
+    assert isinstance(connection._session, LocalSession), "the connection is closed"
     curator = connection._session.curator
     reading = curator._engine.reading
 

@@ -13,7 +13,7 @@ from dpsql.privacy.accounting import Budget, Cost
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, kind
 
 if TYPE_CHECKING:
-    from dpsql.session import Session
+    from dpsql.session.session import Session
     from dpsql.sql.data import Field
 
 apilevel = "2.0"
@@ -69,17 +69,19 @@ def connect(
     delta: float | None = None,
     tables: Mapping[str, object] | None = None,
     spark: object = None,
+    token: str | None = None,
 ) -> "Connection":
-    """Open a policy. `epsilon` and `delta` replace its default cost for each query.
+    """Open a policy, or a server by its address. `epsilon` and `delta` replace its default cost.
 
     `tables` has a pandas, Polars or Arrow frame for each table that has no `source`. They are
-    copied, so later changes to them are not seen. `spark` is a SparkSession to run on.
+    copied, so later changes to them are not seen. `spark` is a SparkSession to run on. `token`
+    is for a server, and is DPSQL_TOKEN by default.
     """
-    from dpsql.session import Session  # brings in DuckDB and sqlglot
+    from dpsql.session.opening import open_session  # brings in sqlglot
 
     if not isinstance(policy, str | os.PathLike):
         raise InterfaceError(f"connect takes the path of a policy, not a {type(policy).__name__}.")
-    return Connection(Session(policy, epsilon, delta, tables=tables, spark=spark))
+    return Connection(open_session(policy, epsilon, delta, tables=tables, spark=spark, token=token))
 
 
 class Connection:
@@ -104,8 +106,11 @@ class Connection:
         return Cursor(self)
 
     def budget(self) -> Budget:
-        """The total, spent and remaining ε and δ, over every user of the ledger."""
-        return self._open().curator.ledger.budget()
+        """The total, spent and remaining ε and δ, over every user of the ledger.
+
+        On a server they are the analyst's own.
+        """
+        return self._open().records.budget()
 
     def commit(self) -> None:
         self._open()
@@ -117,7 +122,7 @@ class Connection:
     def close(self) -> None:
         session, self._session = self._session, None
         if session:
-            session.curator.close()
+            session.close()
 
     def __enter__(self) -> Self:
         self._open()

@@ -21,6 +21,9 @@ class _Deadline:
         self.lock = threading.Lock()  # so that none is called after it is taken off the list
         self.ended = threading.Event()
 
+    def start(self, seconds: float) -> None:
+        threading.Thread(target=self.watch, args=[seconds], daemon=True).start()
+
     def watch(self, seconds: float) -> None:
         while not self.ended.wait(seconds):
             self.passed, seconds = True, _REPEAT_SECONDS
@@ -29,22 +32,38 @@ class _Deadline:
                     interrupt()
 
 
+class Halt:
+    """Once it is called, the time is up for all work that is or will be under it."""
+
+    def __init__(self) -> None:
+        self.called = threading.Event()
+        self.running: set[_Deadline] = set()
+
+    def __call__(self) -> None:
+        self.called.set()
+        for deadline in self.running.copy():
+            deadline.start(0)
+
+
 _current: ContextVar[_Deadline | None] = ContextVar("deadline", default=None)
 
 
 @contextmanager
-def within(seconds: float) -> Iterator[None]:
+def within(seconds: float, halt: Halt | None = None) -> Iterator[None]:
     """Give the block that long, in place of any earlier deadline. It may be infinite."""
-    deadline = _Deadline() if seconds < threading.TIMEOUT_MAX else None
+    deadline, running = _Deadline(), halt.running if halt else set()
     before = _current.set(deadline)
     try:
-        if deadline:
-            threading.Thread(target=deadline.watch, args=[seconds], daemon=True).start()
+        running.add(deadline)
+        if halt and halt.called.is_set():
+            raise OutOfTime
+        if seconds < threading.TIMEOUT_MAX:
+            deadline.start(seconds)
         yield
     finally:
         _current.reset(before)
-        if deadline:
-            deadline.ended.set()
+        running.discard(deadline)
+        deadline.ended.set()
 
 
 def check() -> None:

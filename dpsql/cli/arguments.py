@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dpsql.cli.formats import FORMATS
-from dpsql.policy.urls import WHERE_URLS_GO, is_url
+from dpsql.policy.urls import WHERE_URLS_GO, is_served, is_url
 from dpsql.privacy.accounting import valid_delta, valid_epsilon
 
 _ABOUT = """\
@@ -15,9 +15,10 @@ Differentially private SQL. With no SQL it opens a shell, or reads statements fr
 
 exit status: 0 answered; 1 policy, data or engine error; 2 usage; 3 refused or not valid SQL;
 4 the budget cannot pay"""
+_LOOPBACK, _LONGEST_NAME = "127.0.0.1", 100
 _NO_URLS = (
-    f"no command takes a URL, and `init` drafts from files only. {WHERE_URLS_GO} Give each table "
-    'its source = "SCHEMA.TABLE" and its `unit` there, and then run `dpsql check`.'
+    f"no command takes a URL of a database, and `init` drafts from files only. {WHERE_URLS_GO} "
+    'Give each table its source = "SCHEMA.TABLE" and its `unit` there, and then run `dpsql check`.'
 )
 
 
@@ -29,6 +30,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments = parser.parse_args(argv)
     if arguments.command not in (None, "audit") and (arguments.sql is not None or arguments.file):
         parser.error(f"-c and -f cannot be used with `{arguments.command}`")
+    if is_served(arguments.policy) and arguments.command not in (None, "budget", "history"):
+        parser.error(f"`{arguments.command}` is for the owner, so -p must name a policy file")
+    if arguments.command == "serve" and arguments.key and not arguments.cert:
+        parser.error("--key needs --cert")
     if arguments.command != "demo":  # which finds a place of its own
         arguments.policy = arguments.policy or "dpsql.toml"
     return arguments
@@ -48,12 +53,16 @@ def _parser() -> argparse.ArgumentParser:
         ("budget", "show what is spent and what remains"),
         ("history", "list the paid queries, or show one's answer again for free"),
         ("audit", "test on made-up tables that queries spend no more than they claim"),
+        ("serve", "answer analysts over HTTP, with a page, and keep the data from them"),
+        ("token", "add, list or revoke the tokens and budgets of a server's analysts"),
     ):
         command = commands.add_parser(name, help=about, description=about)
         _add_shared(command, policy=argparse.SUPPRESS, format_=argparse.SUPPRESS)
     commands.choices["history"].add_argument("number", nargs="?", default="", help="of a query")
     _add_queries(commands.choices["audit"], "audit", default=argparse.SUPPRESS)
     _add_drafting(commands.choices["init"])
+    _add_serving(commands.choices["serve"], commands.choices["demo"])
+    _add_tokens(commands.choices["token"])
     return parser
 
 
@@ -78,8 +87,37 @@ def _add_drafting(init: argparse.ArgumentParser) -> None:
         init.add_argument(option, action="append", default=[], metavar=metavar, help=about)
 
 
+def _add_serving(serve: argparse.ArgumentParser, demo: argparse.ArgumentParser) -> None:
+    port = partial(argparse.ArgumentParser.add_argument, type=_port, metavar="N")
+    port(serve, "--port", default=8000, help="0 takes any that is free (default: 8000)")
+    serve.add_argument("--host", default=_LOOPBACK, help=f"to listen on (default: {_LOOPBACK})")
+    serve.add_argument("--cert", metavar="FILE", help="a certificate chain for TLS, as PEM")
+    serve.add_argument("--key", metavar="FILE", help="its key, unless that file holds it too")
+    demo.add_argument("--serve", action="store_true", help="open the page on the shop instead")
+    port(demo, "--port", default=0, help="for --serve (default: any that is free)")
+    demo.set_defaults(host=_LOOPBACK, cert=None, key=None)
+
+
+def _add_tokens(token: argparse.ArgumentParser) -> None:
+    actions = token.add_subparsers(dest="action", metavar="ACTION", required=True)
+    for name, about in (
+        ("add", "give an analyst a budget, and print their token once"),
+        ("list", "show each analyst's budget and what they have spent"),
+        ("revoke", "stop an analyst's token from working"),
+    ):
+        action = actions.add_parser(name, help=about, description=about)
+        _add_shared(action, policy=argparse.SUPPRESS, format_=argparse.SUPPRESS)
+        if name != "list":
+            action.add_argument("name", type=_name, metavar="NAME", help="of the analyst")
+    add = actions.choices["add"].add_argument
+    total = _number(partial(valid_epsilon, most=sys.float_info.max))
+    add("--epsilon", type=total, required=True, metavar="E", help="for all their queries")
+    about = "likewise (default: the same share of the total as epsilon)"
+    add("--delta", type=_number(valid_delta), metavar="D", help=about)
+
+
 def _add_shared(parser: argparse.ArgumentParser, policy: str | None, format_: str) -> None:
-    about = "the policy file (default: dpsql.toml)"
+    about = "the policy file, or a server's address, with DPSQL_TOKEN set (default: dpsql.toml)"
     parser.add_argument("-p", dest="policy", default=policy, metavar="POLICY", help=about)
     parser.add_argument("--format", choices=FORMATS, default=format_, help="(default: table)")
 
@@ -92,6 +130,18 @@ def _number(check: Callable[[object], float]) -> Callable[[str], float]:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return parse
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and len(text) <= 5 and int(text) < 2**16):
+        raise argparse.ArgumentTypeError("a port is a number from 0 to 65535")
+    return int(text)
+
+
+def _name(text: str) -> str:
+    if not (0 < len(name := text.strip()) <= _LONGEST_NAME and name.isprintable()):
+        raise argparse.ArgumentTypeError(f"a name has 1 to {_LONGEST_NAME} printable characters")
+    return name
 
 
 def _opened(path: str) -> io.BufferedReader:

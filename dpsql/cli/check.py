@@ -33,7 +33,7 @@ def run_check(path: str, format_: str) -> None:
 
 def _formatted(findings: list[Finding], format_: str) -> str:
     if format_ == "table":
-        return "\n".join(map(_lines, findings))
+        return "\n".join(described(finding, _level(finding)) for finding in findings)
     rows = []
     for f in findings:
         details = f.details if format_ == "json" else "\n".join(f.details)
@@ -45,9 +45,9 @@ def _formatted(findings: list[Finding], format_: str) -> str:
     return as_json(answer) if format_ == "json" else as_csv(answer)
 
 
-def _lines(finding: Finding) -> str:
+def described(finding: Finding, level: str) -> str:
     names = () if finding.topic is Topic.SOURCE else (finding.table, finding.column)  # it has them
-    parts = (_level(finding).title(), ".".join(filter(None, names)), finding.problem)
+    parts = (level.title(), ".".join(filter(None, names)), finding.problem)
     lines = (": ".join(filter(None, parts)), finding.fix, *(f"    {d}" for d in finding.details))
     return "\n    ".join(printable(line) for line in lines if line)
 

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from dpsql.answer import Row, listing
-from dpsql.cli.formats import FORMATS, plain
+from dpsql.cli.formats import FORMATS
 from dpsql.cli.preview import preview
 from dpsql.cli.spending import show_budget, show_history
 from dpsql.cli.terminal import Terminal
-from dpsql.curator.attempt import attempt
 from dpsql.errors import ProgrammingError, did_you_mean
-from dpsql.policy.model import Declared, ForeignKey, Nobody, OneRowPerPerson, Table, Unit
 from dpsql.privacy.accounting import MAX_EPSILON, valid_epsilon
 from dpsql.sql.types import fold
 
@@ -51,27 +49,26 @@ def _command(name: str, argument: str, about: str) -> Callable[[Action], Action]
 
 @_command(".tables", "", "List the tables, and whose their rows are")
 def tables(terminal: Terminal, _: str) -> None:
-    found = terminal.session.curator.policy.tables.values()
-    _show(terminal, ["table", "rows"], [(table.name, _whose(table)) for table in found])
+    found = terminal.session.catalog.tables
+    _show(terminal, ["table", "rows"], [(table.name, table.rows) for table in found])
 
 
 @_command(".schema", "[TABLE]", "Show columns, their types and what the policy declares")
 def schema(terminal: Terminal, name: str) -> None:
-    known = terminal.session.curator.schema
+    known = {fold(table.name): table for table in terminal.session.catalog.tables}
     if name and (name := fold(name.strip('"'))) not in known:
         raise ProgrammingError(f"There is no table `{name}`. {did_you_mean(name, known, cutoff=0)}")
     rows = [
-        (entry.table.name, column.name, column.type, _declared(column.declared))
-        for entry in ([known[name]] if name else known.values())
-        for column in entry.visible.values()
+        (table.name, column.name, column.type, column.declared)
+        for table in ([known[name]] if name else known.values())
+        for column in table.columns
     ]
     _show(terminal, ["table", "column", "type", "declared"], rows)
 
 
 @_command(".budget", "", "Show what is spent and what remains")
 def budget(terminal: Terminal, _: str) -> None:
-    curator = terminal.session.curator
-    show_budget(terminal, curator.ledger, curator.policy.accounting)
+    show_budget(terminal, terminal.session.records)
 
 
 @_command(".epsilon", "[NUMBER]", "Show or set what each query spends: less ε, more noise")
@@ -90,13 +87,12 @@ def epsilon(terminal: Terminal, number: str) -> None:
 
 @_command(".preview", "[MARGIN] QUERY", "Show a query's ± at each ε, and the ε for a wanted ±")
 def show_preview(terminal: Terminal, arguments: str) -> None:
-    session = terminal.session
-    terminal.show(attempt(session.curator.policy, lambda: preview(session, arguments)))
+    terminal.show(preview(terminal.session, arguments))
 
 
 @_command(".history", "[NUMBER]", "List the paid queries, or show one's answer again for free")
 def history(terminal: Terminal, number: str) -> None:
-    show_history(terminal, terminal.session.curator.ledger, number)
+    show_history(terminal, terminal.session.records, number)
 
 
 @_command(".mode", f"[{'|'.join(FORMATS)}]", "Show or set the format of answers")
@@ -135,27 +131,3 @@ def quit_(terminal: Terminal, _: str) -> None:
 
 def _show(terminal: Terminal, names: Sequence[str], rows: Iterable[Row]) -> None:
     terminal.show(listing(names, list(rows)))
-
-
-def _whose(table: Table) -> str:
-    limit = f", at most {table.max_rows:,} a person" if table.max_rows else ""
-    match table.whose:
-        case Unit(column):
-            return (
-                f"private, by {'a hidden id' if table.declared(column).hidden else column}{limit}"
-            )
-        case ForeignKey(_, parent, _):
-            return f"private, through {parent}{limit}"
-        case OneRowPerPerson():
-            return "private, one a person"
-        case Nobody():
-            return "public"
-
-
-def _declared(declared: Declared) -> str:
-    parts = [plain(value) for value in declared.values or ()]
-    if len(parts) > 12:
-        parts = [*parts[:10], f"and {len(parts) - 10:,} more"]
-    ends = (("from", declared.min), ("to", declared.max))
-    parts += filter(None, [" ".join(f"{word} {end}" for word, end in ends if end is not None)])
-    return ", ".join([*parts, "NULL"] if parts and declared.nullable else parts)

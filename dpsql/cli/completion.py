@@ -10,7 +10,7 @@ from sqlglot import exp
 from dpsql.analysis.syntax.functions import SCALARS, STATISTICS
 from dpsql.cli.commands import COMMANDS
 from dpsql.cli.formats import FORMATS, printable
-from dpsql.policy.schema import Schema
+from dpsql.session.catalog import Catalog
 from dpsql.sql.trees import to_sql
 from dpsql.sql.types import fold
 
@@ -21,8 +21,8 @@ _KEYWORDS = (
 
 
 class SqlCompleter(Completer):
-    def __init__(self, schema: Schema) -> None:
-        self._schema = schema
+    def __init__(self, catalog: Catalog) -> None:
+        self._tables = catalog.tables
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor
@@ -41,14 +41,14 @@ class SqlCompleter(Completer):
         elif previous == ".mode":
             yield from ((name, "") for name in FORMATS)
         elif previous in ("from", ".schema"):
-            yield from ((_written(entry.table.name), "table") for entry in self._schema.values())
+            yield from ((_written(table.name), "table") for table in self._tables)
         else:
             words = set(re.findall(r"\w+", fold(text)))
-            named = [entry for key, entry in self._schema.items() if key in words]
+            named = [table for table in self._tables if fold(table.name) in words]
             yield from {
                 _written(column.name): column.type
-                for entry in named or self._schema.values()
-                for column in entry.visible.values()
+                for table in named or self._tables
+                for column in table.columns
             }.items()
             yield from ((keyword, "") for keyword in _KEYWORDS.split(","))
             yield from ((name, "aggregate") for name in sorted(STATISTICS))

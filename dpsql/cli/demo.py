@@ -19,7 +19,7 @@ from dpsql.cli.terminal import Terminal
 from dpsql.errors import OperationalError, RefusedError
 from dpsql.ledger import Ledger
 from dpsql.policy.load import load
-from dpsql.session import Session
+from dpsql.session.local import LocalSession
 from dpsql.sql.data import Field
 
 _SHOP = resources.files("dpsql.cli") / "shop"
@@ -38,11 +38,8 @@ _TOO_PERSONAL = "SELECT person_id, SUM(total) FROM orders GROUP BY person_id"
 
 
 def demo(wanted: str | None) -> None:
-    policy = _place(wanted)
-    if not policy.exists():
-        make_shop(policy)
-    session = Session(policy)
-    with closing(session.curator), duckdb.connect() as plain:
+    session = LocalSession(policy := shop(wanted))
+    with closing(session), duckdb.connect() as plain:
         for table in _TABLES:
             plain.read_parquet(str(policy.parent / f"{table}.parquet")).create_view(table)
         terminal = Terminal(session, "table")
@@ -60,6 +57,13 @@ def demo(wanted: str | None) -> None:
         _tell(terminal, "Every answer is paid for, from a budget that outlives the session.", "")
         commands.budget(terminal, "")
     print(f"\nOpen the shell on this data with:\n\n    {_program()} -p {shlex.quote(str(policy))}")
+
+
+def shop(wanted: str | None) -> Path:
+    """The policy of a shop that has some budget left."""
+    if not (policy := _place(wanted)).exists():
+        make_shop(policy)
+    return policy
 
 
 def make_shop(policy: Path) -> None:

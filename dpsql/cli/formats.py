@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+import sys
 from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
@@ -22,6 +23,10 @@ _NUMBER = re.compile(r"[-+](\d*|\d*\.\d*|\d+(\.\d*)?e[-+]?\d+)", re.ASCII | re.I
 def printable(text: str, *, lines: bool = False) -> str:
     """The text with each character that could drive a terminal written as an escape."""
     return _CONTROLS.sub(lambda m: m[0] if lines and m[0] == "\n" else ascii(m[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(printable(message, lines=True), file=sys.stderr, flush=True)
 
 
 def masked(text: str) -> str:

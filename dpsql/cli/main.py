@@ -12,7 +12,8 @@ from contextlib import closing
 
 from dpsql import errors
 from dpsql.cli.arguments import parse_arguments
-from dpsql.cli.formats import CANCELLED, printable
+from dpsql.cli.formats import CANCELLED, say
+from dpsql.policy.urls import is_served
 
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
@@ -31,18 +32,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", errors.Warning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             _run(arguments)
             sys.stdout.flush()
     except errors.Error as error:
-        _say(str(error))
+        say(str(error))
         return {errors.RefusedError: 3, errors.BudgetError: 4}.get(type(error), 1)
     except KeyboardInterrupt:
-        _say(CANCELLED)
+        say(CANCELLED)
         return 130
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as in `dpsql ... | head`, which is no fault
-            _say(f"Error: {error}")
+            say(f"Error: {error}")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0
@@ -51,6 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace) -> None:
     # Each brings in DuckDB and sqlglot, which --help and a usage error do without.
     match arguments.command:
+        case "demo" if arguments.serve:
+            from dpsql.cli.demo_page import demo_page
+
+            demo_page(arguments)
         case "demo":
             from dpsql.cli.demo import demo
 
@@ -67,6 +72,14 @@ def _run(arguments: argparse.Namespace) -> None:
             from dpsql.cli.audit import run_audit
 
             run_audit(arguments)
+        case "serve":
+            from dpsql.cli.serve import run_serve
+
+            run_serve(arguments)
+        case "token":
+            from dpsql.cli.tokens import run_token
+
+            run_token(arguments)
         case "budget" | "history":
             _show_ledger(arguments)
         case _:
@@ -74,27 +87,32 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _show_ledger(arguments: argparse.Namespace) -> None:
+    """This needs no engine, so it works while a database is down."""
     from dpsql.cli.spending import show_budget, show_history
     from dpsql.cli.terminal import Screen
-    from dpsql.ledger import Ledger
+    from dpsql.ledger import Ledger, Records
     from dpsql.policy.load import load
+    from dpsql.session.opening import open_session
 
-    policy, screen = load(arguments.policy), Screen(arguments.format)
-    ledger = Ledger(policy.ledger, policy.budget, policy.accounting)
-    if arguments.command == "budget":
-        show_budget(screen, ledger, policy.accounting)
+    if is_served(arguments.policy):
+        records: Records = open_session(arguments.policy).records
     else:
-        show_history(screen, ledger, arguments.number)
+        policy = load(arguments.policy)
+        records = Ledger(policy.ledger, policy.budget, policy.accounting)
+    if arguments.command == "budget":
+        show_budget(Screen(arguments.format), records)
+    else:
+        show_history(Screen(arguments.format), records, arguments.number)
 
 
 def _run_session(arguments: argparse.Namespace) -> None:
     from dpsql.cli import script
     from dpsql.cli.terminal import Terminal
-    from dpsql.session import Session
+    from dpsql.session.opening import open_session
 
-    session = Session(arguments.policy, arguments.epsilon, arguments.delta)
+    session = open_session(arguments.policy, arguments.epsilon, arguments.delta)
     terminal = Terminal(session, arguments.format)
-    with closing(session.curator):
+    with closing(session):
         if arguments.sql is not None:
             script.run(terminal, io.StringIO(arguments.sql))
         elif arguments.file or not sys.stdin.isatty():
@@ -104,7 +122,3 @@ def _run_session(arguments: argparse.Namespace) -> None:
             from dpsql.cli.shell import shell
 
             shell(terminal)
-
-
-def _say(message: str) -> None:
-    print(printable(message, lines=True), file=sys.stderr)

@@ -8,8 +8,8 @@ from dpsql.analysis.syntax.statements import Query, classify
 from dpsql.answer import Answer, Row, listing
 from dpsql.errors import ProgrammingError
 from dpsql.privacy.accounting import MAX_EPSILON
-from dpsql.rewrite.forecast import Forecast, legend
-from dpsql.session import Session
+from dpsql.rewrite.forecast import legend
+from dpsql.session.session import Session
 
 _MULTIPLES = (0.1, 0.2, 0.5, 1, 2, 5, 10)  # of the ε that is set
 _ARGUMENTS = re.compile(r"(?:(?:±|\+-|\+/-)?\s*([\d.][\d.,]*(?:e[-+]?\d+)?)\s+)?(.*)", re.I | re.S)
@@ -19,19 +19,19 @@ _USAGE = "Write  .preview SELECT ...  or, for the ε that gives ± 5,  .preview 
 def preview(session: Session, arguments: str) -> Answer:
     """A row for each ε, with each aggregate's 95% margin."""
     wanted, query = _parsed(arguments)
-
-    def at(epsilon: float) -> list[Forecast]:
-        return session.curator.preview(query, replace(session.offer, epsilon=epsilon))
-
     epsilon = session.offer.epsilon
-    if not (now := at(epsilon)):
+    near = (epsilon if each == 1 else float(f"{epsilon * each:.3g}") for each in _MULTIPLES)
+    steps = [step for step in near if 0 < step <= MAX_EPSILON]
+    at = {
+        step: each.forecasts
+        for step, each in zip(steps, session.preview(query, steps), strict=True)
+    }
+    if not (now := at[epsilon]):
         raise ProgrammingError("This query shows no noisy number, so it has no margin to show.")
-    steps = (epsilon if each == 1 else float(f"{epsilon * each:.3g}") for each in _MULTIPLES)
-    left = session.curator.ledger.budget().remaining.epsilon
+    left = session.records.budget().remaining.epsilon
     rows: list[Row] = [
-        (step, "yes" if step <= left else "no", *(each.margin for each in at(step)))
+        (step, "yes" if step <= left else "no", *(each.margin for each in at[step]))
         for step in steps
-        if 0 < step <= MAX_EPSILON
     ]
     notes = [f"{each.label}: {each.remark}." for each in now if each.remark]
     for each in now if wanted else ():

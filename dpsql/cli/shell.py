@@ -32,7 +32,7 @@ def shell(terminal: Terminal) -> None:
         key_bindings=keys,
         lexer=PygmentsLexer(PostgresLexer),
         input_processors=[_Masked()],
-        completer=SqlCompleter(terminal.session.curator.schema),
+        completer=SqlCompleter(terminal.session.catalog),
         history=_history(),
         auto_suggest=AutoSuggestFromHistory(),
         prompt_continuation=lambda width, *_: [("ansibrightblack", "...> ".rjust(width))],
@@ -79,7 +79,7 @@ def _habit(text: str) -> str | None:
 def _budget(terminal: Terminal) -> tuple[str, str]:
     """The remaining budget, for the prompt and for the toolbar."""
     try:
-        budget = terminal.session.curator.ledger.budget()
+        budget = terminal.session.records.budget()
     except OperationalError:
         return "no ledger", " The ledger cannot be read: .budget says why"
     return (

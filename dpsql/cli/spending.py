@@ -1,19 +1,23 @@
-"""Show what the ledger holds. That needs no engine, so it works while a server is down."""
+"""Show the budget and the history: everyone's to the owner, and their own to a served analyst."""
 
 from dataclasses import replace
 
 from dpsql.answer import Row, listing
 from dpsql.cli.terminal import MAX_TABLE_ROWS, Screen
 from dpsql.errors import ProgrammingError
-from dpsql.ledger import Ledger
+from dpsql.ledger import Analysts, Ledger, Records
 from dpsql.privacy.accounting import Accounting
 
 
-def show_budget(screen: Screen, ledger: Ledger, accounting: Accounting) -> None:
-    amounts = vars(ledger.budget())
+def show_budget(screen: Screen, records: Records) -> None:
+    amounts = dict(vars(records.budget()))
+    for analyst in Analysts(records).all() if isinstance(records, Ledger) else ():
+        amounts[f"spent by {analyst.name}"] = analyst.budget.spent
+        if analyst.digest:
+            amounts[f"remaining for {analyst.name}"] = analyst.budget.remaining
     rows: list[Row] = [(name, cost.epsilon, cost.delta) for name, cost in amounts.items()]
     answer = listing(["budget", "epsilon", "delta"], rows)
-    if accounting is Accounting.ZCDP:
+    if records.accounting is Accounting.ZCDP:
         notes = [
             "Under zCDP a query's ε stands for ρ = ε²/2, and it is ρ that adds up, so spent and "
             "remaining ε do not add up to the total.",
@@ -26,13 +30,13 @@ def show_budget(screen: Screen, ledger: Ledger, accounting: Accounting) -> None:
     screen.show(answer)
 
 
-def show_history(screen: Screen, ledger: Ledger, number: str) -> None:
+def show_history(screen: Screen, records: Records, number: str) -> None:
     if number:
-        if not (answer := ledger.answer(int(number[:18])) if number.isdecimal() else None):
+        if not (answer := records.answer(int(number[:18])) if number.isdecimal() else None):
             raise ProgrammingError(f"The ledger has no answer numbered {number}.")
         screen.last = answer
         return screen.show(answer)
-    entries = ledger.entries(MAX_TABLE_ROWS if screen.format == "table" else None)
+    entries = records.entries(MAX_TABLE_ROWS if screen.format == "table" else None)
     rows: list[Row] = [
         (
             entry.id,
@@ -44,8 +48,11 @@ def show_history(screen: Screen, ledger: Ledger, number: str) -> None:
         )
         for entry in entries
     ]
-    screen.show(listing(["number", "time", "epsilon", "delta", "answered", "query"], rows))
-    if entries and entries[0].id > 1:
+    names = ["number", "time", "epsilon", "delta", "answered", "query"]
+    if rows and isinstance(records, Ledger) and (who := Analysts(records).of_entries(rows[0][0])):
+        names, rows = [*names, "analyst"], [(*row, who.get(row[0])) for row in rows]
+    screen.show(listing(names, rows))
+    if screen.format == "table" and len(rows) == MAX_TABLE_ROWS and entries[0].id > 1:
         screen.say(f"These are the latest {len(rows):,}. The csv and json formats list all.")
     if rows:
         screen.say("Give history a number to see that answer again, for free.")

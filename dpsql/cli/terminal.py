@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dpsql.answer import Answer
-from dpsql.cli.formats import as_csv, as_json, printable
-from dpsql.session import Session
+from dpsql.cli.formats import as_csv, as_json, printable, say
+from dpsql.session.session import Session
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -52,7 +52,7 @@ class Screen:
         if self._err:
             self._err.print(printable(message, lines=True), style=style, soft_wrap=True)
         else:
-            print(printable(message, lines=True), file=sys.stderr, flush=True)
+            say(message)
 
     def _show_table(self, answer: Answer) -> None:
         from dpsql.cli.table import print_table, rows_to_draw
@@ -83,7 +83,7 @@ class Terminal(Screen):
             self.last = answer
         self.show(answer)
         if answer.cost.epsilon:
-            remaining = self.session.curator.ledger.budget().remaining
+            remaining = self.session.records.budget().remaining
             self.say(f"Charged {answer.cost}. Remaining: {remaining}.")
 
     @contextmanager

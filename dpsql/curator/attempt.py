@@ -3,30 +3,56 @@
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 from dpsql import deadline
-from dpsql.errors import Error, InternalError, OperationalError, RefusedError
+from dpsql.errors import (
+    BudgetError,
+    Denied,
+    Error,
+    InternalError,
+    OperationalError,
+    ProgrammingError,
+    RefusedError,
+    Unavailable,
+)
 from dpsql.policy.model import Policy
-from dpsql.stops import Failed, OutOfMemory, OutOfTime, Stop, TooLarge
+from dpsql.stops import BadValue, Failed, OutOfMemory, OutOfTime, Stop, TooLarge
 
 _Result = TypeVar("_Result")
 _charged = ContextVar("charged", default=False)
+# Any other error may name a path or a host, or quote an engine.
+_FOR_ANYONE = (
+    *(ProgrammingError, BudgetError, Denied, InternalError),
+    *(OutOfTime, OutOfMemory, TooLarge, BadValue),
+)
 
 
-def attempt(policy: Policy, work: Callable[[], _Result]) -> _Result:
+@dataclass(frozen=True)
+class Served:
+    """For an analyst who does not have the owner's rights."""
+
+    tell_owner: Callable[[Error], None]
+    halt: deadline.Halt
+
+
+def attempt(policy: Policy, work: Callable[[], _Result], served: Served | None = None) -> _Result:
     """An error for time, memory or a fault tells only which it was, and whether there was a charge.
 
     It is raised afresh, so neither its context nor its traceback holds a value or names a round.
     """
     before = _charged.set(False)
     try:
-        with deadline.within(policy.time_limit):
+        with deadline.within(policy.time_limit, served.halt if served else None):
             return work()
     except Exception as stop:
-        if isinstance(stop, Error) and not isinstance(stop, Stop):
+        if served and (why := _withheld(stop, served)):
+            error: Error = Unavailable(f"{why} {_bill()}")
+        elif isinstance(stop, Error) and not isinstance(stop, Stop):
             raise
-        error = _told(stop, policy, charged=_charged.get())
+        else:
+            error = _told(stop, policy)
     finally:
         _charged.reset(before)
     raise error
@@ -40,8 +66,21 @@ def charge(pay: Callable[[], _Result]) -> _Result:
     return paid
 
 
-def _told(stop: Exception, policy: Policy, *, charged: bool) -> Error:
-    bill = "The query stays charged." if charged else "Nothing was charged."
+def _bill() -> str:
+    return "The query stays charged." if _charged.get() else "Nothing was charged."
+
+
+def _withheld(stop: Exception, served: Served) -> str:
+    if isinstance(stop, OutOfTime) and served.halt.called.is_set():
+        return "The server is stopping."
+    if isinstance(stop, Error) and not isinstance(stop, _FOR_ANYONE):
+        served.tell_owner(stop)
+        return "The server cannot use its data or its ledger. Its log tells the owner why."
+    return ""
+
+
+def _told(stop: Exception, policy: Policy) -> Error:
+    bill = _bill()
     if isinstance(stop, RecursionError):
         stop = TooLarge("the query is nested too deeply", "Use fewer levels of subqueries.")
     match stop:
@@ -57,7 +96,7 @@ def _told(stop: Exception, policy: Policy, *, charged: bool) -> Error:
                 f"The query ran out of memory{within}. Ask for fewer rows, groups or joins, or ask "
                 f"the owner for a larger memory_limit under [engine]. {bill}"
             )
-        case TooLarge() if not charged:
+        case TooLarge() if not _charged.get():
             return RefusedError(stop.limit, hint=stop.hint)
         case TooLarge():
             return OperationalError(f"The query was stopped: {stop.limit}. {stop.hint} {bill}")

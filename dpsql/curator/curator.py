@@ -19,12 +19,12 @@ from dpsql.engines.opening import open_engine
 from dpsql.engines.sandbox import Sandbox
 from dpsql.engines.sealed import Sealed
 from dpsql.errors import OperationalError, RefusedError, point_into
-from dpsql.ledger import Ledger
+from dpsql.ledger import Ledger, Payer
 from dpsql.policy.model import Policy
 from dpsql.policy.schema import fit
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.explain import explain
-from dpsql.rewrite.forecast import Forecast, forecasts
+from dpsql.rewrite.forecast import Preview, forecasts
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.planner import plan
 from dpsql.sql.data import Data, Field
@@ -62,23 +62,32 @@ class Curator:
             hint = "Use fewer levels of subqueries."
             raise RefusedError("the query is nested too deeply", hint=hint) from None
 
-    def explain(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
+    def explain(
+        self, query: str, parameters: Sequence[object], offer: Cost, *, translated: bool = True
+    ) -> Answer:
+        """The SQL that is `translated` for another engine names its sources and hidden ids."""
         with self._engine.snapshot():
             planned = self.plan(query, parameters, offer)
-            lines = explain(planned, self._bind(planned) if self._engine.translates else {})
+            translations = self._bind(planned) if self._engine.translates else {}
+            lines = explain(planned, translations if translated else {})
         rows: list[Row] = [(line,) for line in lines]
         return replace(listing(["plan"], rows), is_plan=True)
 
-    def preview(self, query: str, offer: Cost) -> list[Forecast]:
+    def preview(self, query: str, offer: Cost) -> Preview:
         with self._engine.snapshot():
-            return forecasts(self.plan(query, (), offer))
+            planned = self.plan(query, (), offer)
+            return Preview(planned.cost, forecasts(planned))
 
-    def answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
+    def answer(
+        self, query: str, parameters: Sequence[object], offer: Cost, payer: Payer | None = None
+    ) -> Answer:
         """The charge is durable before the query reads a private row, and is never refunded."""
         with self._engine.snapshot():
-            return self._answer(query, parameters, offer)
+            return self._answer(query, parameters, offer, payer or self.ledger)
 
-    def _answer(self, query: str, parameters: Sequence[object], offer: Cost) -> Answer:
+    def _answer(
+        self, query: str, parameters: Sequence[object], offer: Cost, payer: Payer
+    ) -> Answer:
         planned = self.plan(query, parameters, offer)
         for name in planned.sources:
             self._engine.refresh(name)
@@ -86,11 +95,11 @@ class Curator:
             self._sandbox.prepare(planned.release)
             return self._run(planned, lambda: False)
         self._bind(planned)
-        entry = charge(lambda: self.ledger.charge(planned.cost, query, parameters))
-        bill = _Bill(self.ledger, entry, planned)
+        entry = charge(lambda: payer.charge(planned.cost, query, parameters))
+        bill = _Bill(payer, entry, planned)
         answer = replace(self._run(planned, bill.pay_delta), cost=bill.cost)
         try:
-            self.ledger.keep(bill.entry, answer)
+            payer.keep(bill.entry, answer)
         except OperationalError:  # it is paid for, so it is still due
             unkept = "This answer could not be written to the ledger, so history will not have it."
             return replace(answer, notes=[*answer.notes, unkept])
@@ -133,12 +142,12 @@ def _with(inputs: list[Data], measure: Reading, query: Expr, *tables: Data) -> l
 class _Bill:
     """What one query has been charged."""
 
-    def __init__(self, ledger: Ledger, entry: int, planned: Plan) -> None:
+    def __init__(self, payer: Payer, entry: int, planned: Plan) -> None:
         self.entry, self.cost = entry, planned.cost
-        self._ledger, self._delta = ledger, planned.late_delta
+        self._payer, self._delta = payer, planned.late_delta
 
     def pay_delta(self) -> bool:
         """Whether the query's δ is durably charged, after charging it if the budget can pay."""
-        if not self.cost.delta and self._delta and self._ledger.add_delta(self.entry, self._delta):
+        if not self.cost.delta and self._delta and self._payer.add_delta(self.entry, self._delta):
             self.cost = replace(self.cost, delta=self._delta)
         return bool(self.cost.delta)

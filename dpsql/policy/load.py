@@ -28,6 +28,7 @@ from dpsql.policy.model import (
     Whose,
 )
 from dpsql.policy.section import Place, Section
+from dpsql.policy.server import read_serving
 from dpsql.policy.urls import WHERE_URLS_GO, is_url
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
@@ -49,7 +50,7 @@ def load(path: str | os.PathLike[str]) -> Policy:
 def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Policy:
     """The policy that a file at `path` would be, if it held these entries."""
     place = Place(os.fspath(path))
-    root = Section(place, entries).only(("budget", "query", "engine", "tables"))
+    root = Section(place, entries).only(("budget", "query", "engine", "server", "tables"))
     folder = Path(path).resolve().parent
     budget = root.section("budget").only(("epsilon", "delta", "accounting", "ledger"))
     total = _total(budget)
@@ -70,7 +71,18 @@ def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Polic
     (database, url), memory = _engine(engine, folder), engine.checked("memory_limit", _bytes, None)
     seconds = engine.checked("time_limit", _seconds, DEFAULT_TIME_LIMIT)
     return Policy(
-        place, folder, total, accounting, default, ledger, database, memory, tables, seconds, url
+        place,
+        folder,
+        total,
+        accounting,
+        default,
+        ledger,
+        database,
+        memory,
+        tables,
+        seconds,
+        url,
+        read_serving(root.section("server"), seconds),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dpsql.policy.csv import CsvFormat
 from dpsql.policy.section import Place
+from dpsql.policy.server import Serving
 from dpsql.privacy.accounting import Accounting, Cost
 from dpsql.sql.types import fold
 
@@ -87,6 +88,7 @@ class Policy:
     tables: Mapping[str, Table]  # by folded name
     time_limit: float = DEFAULT_TIME_LIMIT  # seconds for one query, which may be infinite
     url: str = field(default="", repr=False)  # of PostgreSQL or Spark; it may hold a password
+    server: Serving = field(default_factory=Serving)
 
     def ids(self, table: Table) -> set[str]:
         """The folded names of its columns by which a row, of any table, finds its person."""

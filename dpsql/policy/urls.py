@@ -11,6 +11,11 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
+def is_served(policy: object) -> bool:
+    """Whether this is the address of a dpsql server, given in the place of a policy."""
+    return isinstance(policy, str) and policy.lower().startswith(("http://", "https://"))
+
+
 def shown(value: object) -> str:
     """A value of a policy, for an error."""
     return "a value that holds a URL" if _URL.search(text := repr(value)) else text

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dpsql.privacy import bounds, gaussian
+from dpsql.privacy.accounting import Cost
 from dpsql.privacy.estimators import expected_margin
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
@@ -48,6 +49,12 @@ class Forecast:
         return "depends on the data" if self.size is None else f"± {self.formula(self.size)}"
 
 
+@dataclass(frozen=True)
+class Preview:
+    cost: Cost
+    forecasts: list[Forecast]
+
+
 def forecasts(plan: Plan) -> list[Forecast]:
     """One for each aggregate, and one for each column of the answer that is a multiple of one."""
     found = {}
@@ -64,9 +71,14 @@ def forecasts(plan: Plan) -> list[Forecast]:
     return [*found.values(), *multiples]
 
 
-def legend(found: Iterable[Forecast]) -> Iterator[str]:
+def unknowns(found: Iterable[Forecast]) -> dict[str, str]:
+    """The meaning of each letter that they use."""
     used = {name[0] for each in found for name in (*each.times, *each.over)}
-    return (f"{name} is {meaning}." for name, meaning in _UNKNOWNS.items() if name in used)
+    return {name: meaning for name, meaning in _UNKNOWNS.items() if name in used}
+
+
+def legend(found: Iterable[Forecast]) -> Iterator[str]:
+    return (f"{name} is {meaning}." for name, meaning in unknowns(found).items())
 
 
 def _columns(plan: Plan) -> Iterator[tuple[str, tuple[str, str], float]]:

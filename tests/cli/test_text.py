@@ -18,7 +18,7 @@ from dpsql.cli.formats import as_csv
 from dpsql.cli.table import rows_to_draw
 from dpsql.cli.terminal import MAX_TABLE_ROWS, Terminal
 from dpsql.errors import Error, RefusedError
-from dpsql.session import Session
+from dpsql.session.local import LocalSession
 
 ODD = "\x1b]0;x\x07\x9b\u202e\u2066[/b][red]:smile:"
 SHOWN = r"\x1b]0;x\x07\x9b\u202e\u2066[/b][red]:smile:"
@@ -30,7 +30,7 @@ def session(tmp_path_factory):
     rows = f"""SELECT i AS id, '{ODD}' AS "{ODD}", i AS "x{ODD}" FROM range(200) t(i)"""
     quoted = ODD.replace("\x1b", r"\u001b").replace("\x07", r"\u0007")
     policy = one_table('unit = "id"\nmax_rows = 1', f'"{quoted}".values = ["{quoted}"]')
-    session = Session(write(tmp_path_factory.mktemp("odd"), {"t": rows}, policy))
+    session = LocalSession(write(tmp_path_factory.mktemp("odd"), {"t": rows}, policy))
     yield session
     session.curator.close()
 

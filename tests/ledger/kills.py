@@ -25,7 +25,7 @@ from support import one_table, write
 from dpsql.cli.terminal import Terminal
 from dpsql.ledger import Ledger
 from dpsql.privacy.accounting import Accounting, Cost
-from dpsql.session import Session
+from dpsql.session.local import LocalSession
 
 TOTAL, COST, EARLIER = Cost(10.0, 1e-4), Cost(0.5, 1e-6), Cost(0.25)
 # Kills in each step, for each accounting, on a new ledger and on one that has an entry.
@@ -95,7 +95,7 @@ def main(root):
 def _session(folder, accounting):
     budget = f"[budget]\nepsilon = {TOTAL.epsilon}\ndelta = {TOTAL.delta}\n"
     policy = write(folder, {"t": _ROWS}, _POLICY, f'{budget}accounting = "{accounting.value}"\n')
-    session = Session(policy, COST.epsilon, COST.delta)
+    session = LocalSession(policy, COST.epsilon, COST.delta)
     curator = session.curator
     for database in (curator._engine._database, curator._sandbox._database):
         database.execute("SET threads = 1; SET async_threads = 0")  # a child has no others

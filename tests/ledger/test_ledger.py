@@ -41,7 +41,7 @@ def test_32_processes_racing_for_20_queries_get_exactly_20(tmp_path, monkeypatch
     policy = write(tmp_path, {"t": ROWS}, POLICY, budget(2))
     monkeypatch.syspath_prepend(request.config.rootpath)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["dpsql.session", "pytest"])
+    context.set_forkserver_preload(["dpsql.session.local", "pytest"])
     start, answers = context.Barrier(32, timeout=120), context.Queue()
     racers = [context.Process(target=race, args=(policy, start, answers)) for _ in range(32)]
     for racer in racers:

@@ -116,7 +116,7 @@ def test_explain_gives_each_margin_or_what_it_depends_on(club, sql, margin):
     ],
 )
 def test_the_expected_margin_is_that_of_the_answer(club, sql):
-    expected = club.curator.preview(sql, Cost(0.5, 1e-6))
+    expected = club.curator.preview(sql, Cost(0.5, 1e-6)).forecasts
     for forecast, (low, high) in zip(
         expected, club.ask(sql, epsilon=0.5).intervals[0], strict=False
     ):

@@ -111,6 +111,11 @@ def _literals(tokens: list[Token], parameters: Sequence[object]) -> dict[str, ob
         raise RefusedError("named and numbered parameters are not supported", at=at, hint="Use ?.")
     if (wanted := sum(map(_is_mark, tokens))) != len(parameters):
         raise RefusedError(f"the query has {wanted} ? marks but {len(parameters)} parameters")
+    return as_literals(parameters)
+
+
+def as_literals(parameters: Sequence[object]) -> dict[str, object]:
+    """Each under its number, unless one cannot be bound."""
     if sum(len(value) for value in parameters if isinstance(value, str | bytes)) > MAX_CHARACTERS:
         reason = f"parameters may have at most {MAX_CHARACTERS:,} characters in all"
         raise RefusedError(reason, hint="Split the query into several.")

@@ -1,0 +1,63 @@
+"""`dpsql token`: give analysts tokens and budgets, list them, and revoke them."""
+
+import argparse
+
+from dpsql.answer import Row, listing
+from dpsql.cli.formats import say
+from dpsql.cli.terminal import Screen
+from dpsql.errors import ProgrammingError
+from dpsql.ledger import Analysts, Ledger, digest_of
+from dpsql.policy.load import load
+from dpsql.privacy.accounting import Accounting, Cost, exact, share_of_delta
+
+_COLUMNS = ("analyst", "token", "since", "epsilon", "delta", "spent_epsilon", "spent_delta")
+
+
+def run_token(arguments: argparse.Namespace) -> None:
+    policy = load(arguments.policy)
+    ledger = Ledger(policy.ledger, policy.budget, policy.accounting)
+    match arguments.action:
+        case "add":
+            _add(ledger, arguments.name, _allowance(ledger, arguments.epsilon, arguments.delta))
+        case "revoke":
+            Analysts(ledger).revoke(arguments.name)
+            say(f"The token of {arguments.name} no longer works. What it spent stays spent.")
+        case _:
+            Screen(arguments.format).show(listing(_COLUMNS, _rows(ledger)))
+
+
+def _allowance(ledger: Ledger, epsilon: float, delta: float | None) -> Cost:
+    total = ledger.total
+    allowance = Cost(epsilon, share_of_delta(epsilon, total) if delta is None else delta)
+    if allowance.epsilon > total.epsilon or allowance.delta > total.delta:
+        raise ProgrammingError(f"An analyst's budget must fit in the policy's total of {total}.")
+    if ledger.accounting is Accounting.ZCDP and not allowance.delta:
+        raise ProgrammingError("Under zCDP a budget needs a δ above 0. Leave --delta out.")
+    return allowance
+
+
+def _add(ledger: Ledger, name: str, allowance: Cost) -> None:
+    token = Analysts(ledger).add(name, allowance)
+    print(token, flush=True)
+    say(f"That is the token of {name}, with a budget of {allowance}. It is not shown again.")
+    holders = [analyst for analyst in Analysts(ledger).all() if analyst.digest]
+    for analyst in holders:
+        if analyst.digest == digest_of(token) and (spent := analyst.budget.spent).epsilon:
+            say(f"{name} had a token before, and keeps its history and the {spent} spent.")
+    power = 2 if ledger.accounting is Accounting.ZCDP else 1  # there it is ε² that adds up
+    promised = sum(exact(analyst.budget.remaining.epsilon) ** power for analyst in holders)
+    if promised > exact(ledger.budget().remaining.epsilon) ** power:
+        say("Warning: the analysts' budgets add up to more than remains. The total still holds.")
+
+
+def _rows(ledger: Ledger) -> list[Row]:
+    return [
+        (
+            analyst.name,
+            "active" if analyst.digest else "revoked",
+            f"{analyst.since.astimezone():%Y-%m-%d %H:%M:%S}",
+            *vars(analyst.allowance).values(),
+            *vars(analyst.budget.spent).values(),
+        )
+        for analyst in Analysts(ledger).all()
+    ]

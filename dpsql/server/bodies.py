@@ -1,0 +1,95 @@
+"""The bodies of requests, which are checked, and of replies, for the OpenAPI description."""
+
+import datetime as dt
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from dpsql.privacy.accounting import Cost
+from dpsql.rewrite.forecast import Preview
+from dpsql.sql import data
+
+MAX_PREVIEWS = 16
+
+_TAGGED = 'A value that JSON lacks is an object with one key, such as {"date": "2025-01-31"}.'
+_Epsilon = Annotated[float | None, Field(description="To spend. The default is the policy's.")]
+_Delta = Annotated[float | None, Field(description="Spent only if needed. Likewise.")]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)  # a misspelt ε must not be the default
+
+    sql: str = Field(description="One statement.", examples=["SELECT COUNT(*) FROM people"])
+
+
+class QueryRequest(_Request):
+    parameters: list[Any] = Field([], description=f"One for each ?. {_TAGGED}")
+    epsilon: _Epsilon = None
+    delta: _Delta = None
+
+
+class PreviewRequest(_Request):
+    epsilons: list[float] = Field(min_length=1, max_length=MAX_PREVIEWS)
+    delta: _Delta = None
+
+
+class AnswerReply(BaseModel):
+    columns: list[data.Field]
+    rows: list[list[Any]] = Field(description=_TAGGED)
+    intervals: list[list[tuple[Any, Any] | None]] = Field(description="At 95%, for each cell.")
+    cost: Cost
+    notes: list[str]
+    is_plan: bool
+    replayed: bool = Field(description="The cost was charged for an earlier request with this key.")
+
+
+class PreviewReply(BaseModel):
+    previews: list[Preview] = Field(description="A 95% margin is `size` × `times` ÷ `over`.")
+    legend: dict[str, str] = Field(description="What the letters in those stand for.")
+
+
+class BudgetReply(BaseModel):
+    analyst: str
+    total: Cost
+    spent: Cost
+    remaining: Cost = Field(
+        description="Of the analyst's own or of the owner's, whichever is less."
+    )
+
+
+class Entry(BaseModel):
+    number: int
+    at: dt.datetime
+    sql: str
+    parameters: list[Any]
+    cost: Cost
+    answered: bool
+
+
+class HistoryReply(BaseModel):
+    entries: list[Entry] = Field(description="Oldest first.")
+
+
+class Problem(BaseModel):
+    type: Literal[
+        "refused",
+        "request",
+        "token",
+        "budget",
+        "unanswered",
+        "too_large",
+        "failed",
+        "busy",
+        "internal",
+        "unavailable",
+    ]
+    message: str = Field(description="For a person to read.")
+    reason: str | None = Field(None, description="Of a refusal, as are the next three.")
+    hint: str | None = None
+    statement: str | None = Field(None, description="The part of `sql` that `place` is in.")
+    place: tuple[int, int] | None = Field(None, description="Start and end, in code points.")
+    cost: Cost | None = Field(None, description="What an unanswered request was charged.")
+
+
+class ErrorReply(BaseModel):
+    error: Problem

@@ -1,0 +1,104 @@
+"""All that a served analyst can ask. Each method blocks, and is run through `Desk.do`."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
+from dpsql.answer import Answer
+from dpsql.curator.attempt import Served, attempt
+from dpsql.curator.curator import Curator
+from dpsql.deadline import Halt
+from dpsql.errors import RefusedError
+from dpsql.ledger import Account, Analyst, Analysts, Claim
+from dpsql.privacy.accounting import Cost, changed
+from dpsql.rewrite.forecast import Preview
+from dpsql.session.catalog import catalog_of
+
+_Result = TypeVar("_Result")
+log = logging.getLogger("dpsql.server")
+
+
+class Desk:
+    def __init__(self, curator: Curator) -> None:
+        self._curator, self.halt = curator, Halt()
+        self._served = Served(lambda error: log.error("%s", error), self.halt)
+        self.serving = curator.policy.server
+        self.catalog = catalog_of(curator.policy, curator.schema)
+        self.analysts = Analysts(curator.ledger)
+
+    def do(self, work: Callable[[], _Result]) -> _Result:
+        """Within the time limit, and with no error that only the owner may read."""
+        return attempt(self._curator.policy, work, self._served)
+
+    def account(self, analyst: Analyst, claim: Claim | None = None) -> Account:
+        return Account(self._curator.ledger, analyst, claim)
+
+    def query(
+        self, account: Account, sql: str, parameters: Sequence[object], offer: Cost, pace: "Pace"
+    ) -> tuple[Answer, bool]:
+        """The answer, and whether it had been paid for before."""
+        if paid := account.paid_answer():
+            return paid, True
+        if isinstance(found := _statement(sql), Explain):
+            return self.explain(sql, parameters, offer), False
+        return self._curator.answer(found.text, parameters, offer, _Paced(account, pace)), False
+
+    def explain(self, sql: str, parameters: Sequence[object], offer: Cost) -> Answer:
+        return self._curator.explain(_statement(sql).text, parameters, offer, translated=False)
+
+    def preview(self, sql: str, epsilons: Sequence[float], delta: float | None) -> list[Preview]:
+        query, offers = _statement(sql).text, [self.offer(each, delta) for each in epsilons]
+        return [self._curator.preview(query, offer) for offer in offers]
+
+    def offer(self, epsilon: float | None, delta: float | None) -> Cost:
+        return changed(self.catalog.query, epsilon, delta)
+
+    def pace(self) -> "Pace":
+        return Pace(self.serving.time_step, self.halt.called)
+
+
+class Pace:
+    """Rounds the time that one query takes up to a step."""
+
+    def __init__(self, step: float, halted: threading.Event) -> None:
+        self._step, self._halted, self._start = step, halted, time.monotonic()
+        self._has_ended = False
+
+    def wait(self) -> None:
+        if self._step:
+            self._halted.wait(self._step - (time.monotonic() - self._start) % self._step)
+
+    def end(self) -> None:
+        if not self._has_ended:
+            self.wait()
+        self._has_ended = True
+
+
+@dataclass(frozen=True)
+class _Paced:
+    """Once rows are read, a write to the ledger waits for a step too: other requests can see it."""
+
+    account: Account
+    pace: Pace
+
+    def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
+        return self.account.charge(cost, query, parameters)
+
+    def add_delta(self, id_: int, delta: float) -> bool:
+        self.pace.wait()
+        return self.account.add_delta(id_, delta)
+
+    def keep(self, id_: int, answer: Answer) -> None:
+        self.pace.end()
+        self.account.keep(id_, answer)
+
+
+def _statement(sql: str) -> Query | Explain:
+    if isinstance(found := classify(sql), Set):
+        hint = "Send `epsilon` and `delta` with each query."
+        raise RefusedError("a server keeps no setting between requests", hint=hint)
+    return found

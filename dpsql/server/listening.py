@@ -1,0 +1,112 @@
+"""Listen on a port, and run the application there until it is stopped."""
+
+import asyncio
+import ipaddress
+import os
+import socket
+import ssl
+from contextlib import closing
+from dataclasses import dataclass
+
+import uvicorn
+
+from dpsql.curator.curator import Curator
+from dpsql.errors import OperationalError
+from dpsql.server.app import application
+from dpsql.server.desk import Desk
+from dpsql.server.limits import Workers
+
+GRACE_SECONDS = 10  # that running queries are given when the server is stopped
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    certificate: str | None = None
+    key: str | None = None
+
+    @property
+    def url(self) -> str:
+        host, port = self.socket.getsockname()[:2]
+        host = f"[{host}]" if ":" in host else host
+        return f"{'https' if self.certificate else 'http'}://{host}:{port}"
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether tokens and answers could cross a network unencrypted."""
+        host = ipaddress.ip_address(self.socket.getsockname()[0])
+        return not (self.certificate or host.is_loopback)
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+def listen(
+    host: str, port: int, certificate: str | None = None, key: str | None = None
+) -> Listener:
+    """Takes the port, but lets no connection in until a `Server` runs."""
+    if certificate:
+        _check_certificate(certificate, key)
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, type_, protocol, _, address = min(found, key=lambda each: each[0])  # IPv4 first
+        taken = socket.socket(family, type_, protocol)
+        try:
+            taken.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+            taken.bind(address)
+        except OSError:
+            taken.close()
+            raise
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or "that is no host"
+        raise OperationalError(
+            f"Cannot listen on {host}, port {port}: {cause}. Give another --host or --port."
+        ) from None
+    return Listener(taken, certificate, key)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, curator: Curator, listener: Listener) -> None:
+        self._desk, self._listener = Desk(curator), listener
+        self._workers = Workers(curator.policy.server)
+        config = uvicorn.Config(
+            application(self._desk, self._workers),
+            ssl_certfile=listener.certificate,
+            ssl_keyfile=listener.key,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            timeout_graceful_shutdown=2 * GRACE_SECONDS,
+        )
+        super().__init__(config)
+        listener.socket.listen()
+
+    def answer_until_stopped(self) -> None:
+        with closing(self._workers):
+            try:
+                self.run([self._listener.socket])
+            finally:
+                self._desk.halt()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._desk.halt)
+        await super().shutdown(sockets)
+
+
+def _check_certificate(certificate: str, key: str | None) -> None:
+    def refuse_password() -> str:
+        raise OperationalError("The key for TLS is encrypted. Give --key one that is not.")
+
+    for path in filter(None, (certificate, key)):
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            raise OperationalError(f"Cannot read {path}, which TLS needs.")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, refuse_password)
+    except OSError:
+        raise OperationalError(
+            "TLS cannot start. Give --cert a certificate and --key its own key, both as PEM."
+        ) from None

@@ -1,0 +1,1 @@
+"""One analyst's run of statements, on a policy here or on a server."""

@@ -1,0 +1,52 @@
+"""A session in this process, which so has the owner's file rights."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from dpsql.analysis.syntax.statements import Explain, Query
+from dpsql.answer import Answer
+from dpsql.curator.attempt import attempt
+from dpsql.curator.curator import Curator
+from dpsql.engines.opening import open_engine
+from dpsql.ledger import Ledger
+from dpsql.policy.load import load
+from dpsql.privacy.accounting import Cost, changed
+from dpsql.rewrite.forecast import Preview
+from dpsql.session.catalog import catalog_of
+from dpsql.session.session import Result, Session
+
+
+class LocalSession(Session):
+    def __init__(
+        self,
+        policy: str | os.PathLike[str],
+        epsilon: float | None = None,
+        delta: float | None = None,
+        *,
+        tables: Mapping[str, object] | None = None,
+        spark: object = None,
+    ) -> None:
+        changed(Cost(1.0), epsilon, delta)  # fail before anything is opened
+        self.curator = Curator(load(policy), partial(open_engine, tables=tables, spark=spark))
+        super().__init__(catalog_of(self.curator.policy, self.curator.schema), epsilon, delta)
+
+    @property
+    def records(self) -> Ledger:
+        return self.curator.ledger
+
+    def close(self) -> None:
+        self.curator.close()
+
+    def _ask(
+        self, statement: str, found: Query | Explain, parameters: Sequence[object], offer: Cost
+    ) -> Answer:
+        ask = self.curator.answer if isinstance(found, Query) else self.curator.explain
+        return ask(found.text, parameters, offer)
+
+    def _preview(self, query: str, epsilons: Sequence[float]) -> list[Preview]:
+        return [self.curator.preview(query, replace(self.offer, epsilon=e)) for e in epsilons]
+
+    def _attempt(self, work: Callable[[], Result]) -> Result:
+        return attempt(self.curator.policy, work)

@@ -1,0 +1,147 @@
+"""The JSON that a server and its client exchange: how each thing is written and read."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from dpsql import errors
+from dpsql.answer import Answer, cells_from_json, cells_to_json
+from dpsql.ledger import Entry
+from dpsql.privacy.accounting import Accounting, Budget, Cost
+from dpsql.rewrite.forecast import Forecast, Preview, unknowns
+from dpsql.session.catalog import Catalog, ListedColumn, ListedTable
+from dpsql.sql.data import Field
+from dpsql.tagged import tagged, untagged
+
+Json = dict[str, Any]
+
+KEY = "Idempotency-Key"
+MAX_BODY_BYTES = 1_000_000
+TOO_LARGE = f"a request to a server may have at most {MAX_BODY_BYTES:,} bytes"
+PAGE = 1000  # entries of the history in one reply
+
+# With each one's type and HTTP status. An error is the first of these that it is an instance of.
+_ERRORS: dict[type[errors.Error], tuple[str, int]] = {
+    errors.RefusedError: ("refused", 400),
+    errors.UnknownToken: ("token", 401),
+    errors.BudgetError: ("budget", 402),
+    errors.Unanswered: ("unanswered", 409),
+    errors.KeyReused: ("request", 422),
+    errors.Unavailable: ("unavailable", 503),
+    errors.OperationalError: ("failed", 422),
+    errors.Error: ("internal", 500),
+}
+_RAISED = {"budget": errors.BudgetError, "internal": errors.InternalError}
+
+
+def answer_to(answer: Answer, *, replayed: bool = False) -> Json:
+    return {
+        "columns": [asdict(column) for column in answer.columns],
+        **cells_to_json(answer),
+        "cost": asdict(answer.cost),
+        "notes": answer.notes,
+        "is_plan": answer.is_plan,
+        "replayed": replayed,
+    }
+
+
+def answer_from(found: Json) -> Answer:
+    columns = [Field(column["name"], column["type"]) for column in found["columns"]]
+    rows, intervals = cells_from_json(found)
+    return Answer(columns, rows, intervals, _cost(found["cost"]), found["notes"], found["is_plan"])
+
+
+def catalog_to(catalog: Catalog) -> Json:
+    return asdict(catalog) | {"accounting": catalog.accounting.value}
+
+
+def catalog_from(found: Json) -> Catalog:
+    tables = [
+        ListedTable(
+            table["name"],
+            table["rows"],
+            [ListedColumn(c["name"], c["type"], c["declared"]) for c in table["columns"]],
+        )
+        for table in found["tables"]
+    ]
+    return Catalog(tables, _cost(found["query"]), Accounting(found["accounting"]))
+
+
+def budget_to(budget: Budget, analyst: str) -> Json:
+    return {"analyst": analyst, **asdict(budget)}
+
+
+def budget_from(found: Json) -> Budget:
+    return Budget(*(_cost(found[part]) for part in ("total", "spent", "remaining")))
+
+
+def entries_to(entries: Sequence[Entry]) -> Json:
+    return {
+        "entries": [
+            {
+                "number": entry.id,
+                "at": entry.at.isoformat(),
+                "sql": entry.query,
+                "parameters": tagged(entry.parameters),
+                "cost": asdict(entry.cost),
+                "answered": entry.answered,
+            }
+            for entry in entries
+        ]
+    }
+
+
+def entries_from(found: Json) -> list[Entry]:
+    return [
+        Entry(
+            entry["number"],
+            dt.datetime.fromisoformat(entry["at"]),
+            entry["sql"],
+            untagged(entry["parameters"]),
+            _cost(entry["cost"]),
+            entry["answered"],
+        )
+        for entry in found["entries"]
+    ]
+
+
+def previews_to(previews: Sequence[Preview]) -> Json:
+    legend = unknowns(each for preview in previews for each in preview.forecasts)
+    return {"previews": [asdict(preview) for preview in previews], "legend": legend}
+
+
+def previews_from(found: Json) -> list[Preview]:
+    return [
+        Preview(
+            _cost(preview["cost"]),
+            [
+                Forecast(f["label"], f["size"], tuple(f["times"]), tuple(f["over"]), f["remark"])
+                for f in preview["forecasts"]
+            ],
+        )
+        for preview in found["previews"]
+    ]
+
+
+def error_to(error: errors.Error) -> tuple[int, Json]:
+    type_, status = next(told for kind, told in _ERRORS.items() if isinstance(error, kind))
+    found: Json = {"type": type_, "message": str(error)}
+    if isinstance(error, errors.RefusedError):
+        found |= zip(("reason", "hint", "statement", "place"), errors.parts_of(error), strict=True)
+    elif isinstance(error, errors.Unanswered):
+        found["cost"] = {"epsilon": error.epsilon, "delta": error.delta}
+    return status, found
+
+
+def error_from(found: Json) -> errors.Error:
+    if found["type"] != "refused":
+        return _RAISED.get(found["type"], errors.OperationalError)(found["message"])
+    place = found["place"] and (int(found["place"][0]), int(found["place"][1]))
+    refusal = errors.RefusedError(found["reason"], at=place, hint=found["hint"])
+    errors.point_into(refusal, found["statement"])
+    return refusal
+
+
+def _cost(found: Json) -> Cost:
+    return Cost(float(found["epsilon"]), float(found["delta"]))

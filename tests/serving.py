@@ -1,0 +1,68 @@
+"""A real server on a loopback port, in this process."""
+
+import http.client
+import json
+import threading
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import dpsql
+from dpsql.curator.curator import Curator
+from dpsql.ledger import Analysts
+from dpsql.policy.load import load
+from dpsql.privacy.accounting import Cost, share_of_delta
+from dpsql.server.listening import Server, listen
+
+
+@dataclass
+class Served:
+    url: str
+    curator: Curator
+    server: Server
+
+    @property
+    def ledger(self):
+        return self.curator.ledger
+
+    def add(self, name, epsilon, delta=None):
+        delta = share_of_delta(epsilon, self.ledger.total) if delta is None else delta
+        return Analysts(self.ledger).add(name, Cost(epsilon, delta))
+
+    def revoke(self, name):
+        Analysts(self.ledger).revoke(name)
+
+    def connect(self, token, **cost):
+        return dpsql.connect(self.url, token=token, **cost)
+
+    def connection(self):
+        return closing(http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=120))
+
+    def send(self, path, token=None, body=None, *, key=None, method=None):
+        """One request, with no retry. A body that is not a dict goes as it is."""
+        headers = {"Content-Type": "application/json"}
+        headers |= {"Authorization": f"Bearer {token}"} if token else {}
+        headers |= {"Idempotency-Key": key} if key else {}
+        data = json.dumps(body) if isinstance(body, dict) else body
+        with self.connection() as connection:
+            connection.request(method or ("GET" if body is None else "POST"), path, data, headers)
+            reply = connection.getresponse()
+            text = reply.read().decode()
+        found = json.loads(text) if reply.headers["Content-Type"] == "application/json" else None
+        return SimpleNamespace(status=reply.status, headers=reply.headers, text=text, json=found)
+
+
+@contextmanager
+def serving(policy, certificate=None, key=None):
+    with (
+        closing(listen("127.0.0.1", 0, certificate, key)) as listener,
+        closing(Curator(load(policy))) as curator,
+    ):
+        server = Server(curator, listener)
+        thread = threading.Thread(target=server.answer_until_stopped)
+        thread.start()
+        try:
+            yield Served(listener.url, curator, server)
+        finally:
+            server.should_exit = True
+            thread.join()
