@@ -138,7 +138,8 @@ def test_pandas_reads_from_a_connection(club):
 
 def test_ctrl_c_while_a_query_is_bound_stays_ctrl_c_and_is_free(club, monkeypatch):
     sandbox, spent = club.curator._sandbox, club.con.budget().spent
-    binder = Mock(wraps=sandbox._database.cursor())
+    with sandbox._on_twins() as cursor:
+        binder = Mock(wraps=cursor)
     binder.sql.side_effect = [RuntimeError("Query interrupted"), DEFAULT]  # as DuckDB reports it
     monkeypatch.setattr(sandbox, "_idle", [binder])
     with pytest.raises(KeyboardInterrupt):
