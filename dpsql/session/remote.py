@@ -53,10 +53,10 @@ class _OwnRecords:
         return self.client.get("budget", wire.budget_from)
 
     def entries(self, latest: int | None = None) -> list[Entry]:
-        get = partial(self.client.get, read=wire.entries_from)
-        found = page = get("history")
+        get, route = partial(self.client.get, read=wire.entries_from), f"history?limit={wire.PAGE}"
+        found = page = get(route)
         while len(page) == wire.PAGE and (latest is None or len(found) < latest):
-            page = get(f"history?before={found[0].id}")
+            page = get(f"{route}&before={found[0].id}")
             found = page + found
         return found[-latest:] if latest else found
 

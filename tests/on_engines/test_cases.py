@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from analysis.test_analyse import assert_plain
+from serving import serving
 from support import CLUB_POLICY, CLUB_TABLES, build, titled
 
 import dpsql
@@ -46,3 +47,13 @@ def test_answers_as_plain_duckdb(server, club, title, sql):
         assert club.con.budget() == before
     else:
         assert_plain(club, sql)
+
+
+def test_a_served_plan_leaves_out_the_translation_which_names_sources(club):
+    explain = "EXPLAIN SELECT COUNT(*) FROM poll"
+    with serving(club.policy) as served, served.connect(served.add("ann", 1e6)) as con:
+        assert con.cursor().execute("SELECT COUNT(*) FROM poll", epsilon=1e6).fetchone() == (1000,)
+        plan = str(con.cursor().execute(explain).fetchall())
+    assert "is translated" in str(club.rows(explain))
+    assert "is translated" not in plan
+    assert "Release" in plan

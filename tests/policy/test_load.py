@@ -38,6 +38,13 @@ def via(references, column="id"):
             (f"{GOOD}[engine]\ntime_limit = {value}", "engine.time_limit", "number of seconds")
             for value in ("0", "-1", "nan", "true", '"60s"')
         ),
+        (GOOD + "[server]\nquerys = 2", "server.querys", "Did you mean `queries`?"),
+        (GOOD + "[server]\nqueries = 0", "server.queries", "from 1 to 1,000"),
+        (GOOD + "[server]\nrequests_per_second = 0.5", "server.requests_per_second", "whole"),
+        *(
+            (f"{GOOD}[server]\ntime_step = {value}", "server.time_step", "number of seconds")
+            for value in ("-1", "61", "nan", "true", "3\n[engine]\ntime_limit = 5")
+        ),
         (GOOD + "[engine]\nmemory_limit = 2", "engine.memory_limit", '"2GB"'),
         (GOOD + '[engine]\nmemory_limit = "2GB; SET x"', "engine.memory_limit", '"2GB"'),
         (GOOD + '[engine]\nmemory_limit = "0.1 gb"', "engine.memory_limit", '"256MB"'),
