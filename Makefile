@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-engines test-page page lint bench bench-quick bench-tiny bench-engines bench-server
+.PHONY: demo demo-page test test-engines test-page page lint bench bench-quick bench-tiny bench-engines bench-server
 
 demo: .venv/.installed
 	$(BIN)/dpsql demo
+
+demo-page: .venv/.installed-server
+	$(BIN)/dpsql demo --serve
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n auto --ignore tests/on_engines --ignore tests/in_browser
@@ -52,6 +55,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
+.venv/.installed-server: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[server]'
+	@touch $@ .venv/.installed
+
 .venv/.installed-bench: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[bench]'
 	@touch $@ .venv/.installed
@@ -62,4 +69,4 @@ $(BIN)/pip:
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev,bench]'
-	@touch $@ .venv/.installed .venv/.installed-bench
+	@touch $@ .venv/.installed .venv/.installed-bench .venv/.installed-server

@@ -1,16 +1,22 @@
 """The examples in the README, docs/ and examples/ run on the demo shop."""
 
+import json
 import re
 import runpy
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from serving import serving
 
 import dpsql
 from dpsql.analysis.syntax.functions import SCALARS
+from dpsql.cli.arguments import parse_arguments
 from dpsql.cli.demo import make_shop
 from dpsql.cli.main import main
+from dpsql.policy.load import load
+from dpsql.policy.server import Serving
 
 ROOT = Path(__file__).parent.parent
 
@@ -71,6 +77,27 @@ def test_the_examples(script, monkeypatch, capsys):
     assert len(capsys.readouterr().out.splitlines()) > 3
     with dpsql.connect("dpsql-demo/dpsql.toml") as con:
         assert con.budget().spent.epsilon > 0
+
+
+def test_the_server_and_api_pages(capsys):
+    *setup, serve = (
+        shlex.split(line, comments=True) for line in block("docs/server.md", "sh").splitlines()
+    )
+    assert parse_arguments(serve[1:]).command == "serve"
+    Path("dpsql.toml").write_text(block("docs/policy.md", "toml") + block("docs/server.md", "toml"))
+    assert load("dpsql.toml").server == Serving()
+    assert [main(words[1:]) for words in setup] == [0, 0]
+    token = capsys.readouterr().out.split()[-1]
+    with serving("dpsql.toml") as served:
+        reply = served.send(
+            "/v1/query", token, shlex.split(block("docs/api.md", "sh"))[-1].encode()
+        )
+        routes = served.send("/v1/openapi.json", token).json["paths"]
+    shown = json.loads(block("docs/api.md", "json"))
+    assert reply.json | {name: shown[name] for name in ("rows", "intervals")} == shown
+    assert reply.json["rows"][0][0] == pytest.approx(shown["rows"][0][0], abs=50)  # fails 1e-9
+    listed = re.findall(r"^\| `(?:GET|POST) (.*?)`", read("docs/api.md"), re.MULTILINE)
+    assert [route.replace("NUMBER", "{number}") for route in listed] == list(routes)
 
 
 def test_links_lead_to_files():
