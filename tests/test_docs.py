@@ -85,7 +85,7 @@ def test_the_server_and_api_pages(capsys):
     )
     assert parse_arguments(serve[1:]).command == "serve"
     Path("dpsql.toml").write_text(block("docs/policy.md", "toml") + block("docs/server.md", "toml"))
-    assert load("dpsql.toml").server == Serving()
+    assert load("dpsql.toml").server == Serving(min_epsilon=0.01)
     assert [main(words[1:]) for words in setup] == [0, 0]
     token = capsys.readouterr().out.split()[-1]
     with serving("dpsql.toml") as served:

@@ -5,12 +5,13 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.util import find_spec
 
 from dpsql.cli.check import described
-from dpsql.cli.formats import printable, say
+from dpsql.cli.formats import say
 from dpsql.curator.curator import Curator
 from dpsql.errors import InterfaceError, OperationalError
 from dpsql.ledger import Analysts
@@ -18,6 +19,8 @@ from dpsql.owner.checking.check import check
 from dpsql.owner.checking.finding import Topic, counted
 from dpsql.policy.load import load
 from dpsql.policy.model import Policy
+
+_TURN_SECONDS = 0.0005  # of a thread. A small query waits for a turn some hundred times.
 
 
 def run_serve(arguments: argparse.Namespace, ready: Callable[[str], None] | None = None) -> None:
@@ -38,6 +41,7 @@ def run_serve(arguments: argparse.Namespace, ready: Callable[[str], None] | None
                 ready(listener.url)
             if not any(analyst.digest for analyst in Analysts(curator.ledger).all()):
                 say("Nobody has a token yet. Make one with `dpsql token add NAME --epsilon E`.")
+            sys.setswitchinterval(_TURN_SECONDS)
             server.answer_until_stopped()
 
 
@@ -66,20 +70,30 @@ def _check(policy: Policy) -> None:
 
 @contextmanager
 def _until_stopped() -> Iterator[None]:
-    """SIGTERM is taken as Ctrl-C, so that temporary files are removed after either."""
-    handler, logger = logging.StreamHandler(sys.stderr), logging.getLogger()
-    handler.setFormatter(_Printable("%(asctime)s %(message)s"))
-    logger.addHandler(handler)
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    """SIGTERM and SIGHUP stop it as Ctrl-C does, so that temporary files are removed."""
+    interrupt = signal.default_int_handler
+    with ExitStack() as undo:
+        logging.getLogger().addHandler(log := _Log())
+        undo.callback(logging.getLogger().removeHandler, log)
+        undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
+        if os.name == "posix" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup
+            undo.callback(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, _terminate))
         with suppress(KeyboardInterrupt):
             yield
-        say("Stopped.")
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        logger.removeHandler(handler)
+    say("Stopped.")
 
 
-class _Printable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record), lines=True)
+def _terminate(*_: object) -> None:
+    signal.raise_signal(signal.SIGTERM)  # which the server takes over while it runs
+
+
+class _Log(logging.Handler):
+    """To stderr. A fault that every request meets is told once a minute."""
+
+    _last = ("", 0.0)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (told := (self.format(record), record.created // 60)) != self._last:
+            self._last = told
+            with suppress(OSError):
+                say(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {told[0]}")

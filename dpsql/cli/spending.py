@@ -5,8 +5,10 @@ from dataclasses import replace
 from dpsql.answer import Row, listing
 from dpsql.cli.terminal import MAX_TABLE_ROWS, Screen
 from dpsql.errors import ProgrammingError
-from dpsql.ledger import Analysts, Ledger, Records
+from dpsql.ledger import Analysts, Entry, Ledger, Records
 from dpsql.privacy.accounting import Accounting
+
+_LONGEST_QUERY = 1500  # in a table, so that long ones leave room for all the others
 
 
 def show_budget(screen: Screen, records: Records) -> None:
@@ -44,7 +46,7 @@ def show_history(screen: Screen, records: Records, number: str) -> None:
             entry.cost.epsilon,
             entry.cost.delta,
             entry.answered,
-            " ".join(entry.query.split()) + (f" -- {entry.parameters}" if entry.parameters else ""),
+            _query(entry, short=screen.format == "table"),
         )
         for entry in entries
     ]
@@ -57,3 +59,8 @@ def show_history(screen: Screen, records: Records, number: str) -> None:
     if rows:
         screen.say("Give history a number to see that answer again, for free.")
     return None
+
+
+def _query(entry: Entry, *, short: bool) -> str:
+    text = " ".join(entry.query.split()) + (f" -- {entry.parameters}" if entry.parameters else "")
+    return f"{text[:_LONGEST_QUERY]}…" if short and len(text) > _LONGEST_QUERY else text

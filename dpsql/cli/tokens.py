@@ -18,7 +18,10 @@ def run_token(arguments: argparse.Namespace) -> None:
     ledger = Ledger(policy.ledger, policy.budget, policy.accounting)
     match arguments.action:
         case "add":
-            _add(ledger, arguments.name, _allowance(ledger, arguments.epsilon, arguments.delta))
+            allowance = _allowance(ledger, arguments.epsilon, arguments.delta)
+            _add(ledger, arguments.name, allowance)
+            if allowance.epsilon < policy.query.epsilon or allowance.delta < policy.query.delta:
+                say(f"That is under a query's default of {policy.query}, so they must set less.")
         case "revoke":
             Analysts(ledger).revoke(arguments.name)
             say(f"The token of {arguments.name} no longer works. What it spent stays spent.")
@@ -31,8 +34,6 @@ def _allowance(ledger: Ledger, epsilon: float, delta: float | None) -> Cost:
     allowance = Cost(epsilon, share_of_delta(epsilon, total) if delta is None else delta)
     if allowance.epsilon > total.epsilon or allowance.delta > total.delta:
         raise ProgrammingError(f"An analyst's budget must fit in the policy's total of {total}.")
-    if ledger.accounting is Accounting.ZCDP and not allowance.delta:
-        raise ProgrammingError("Under zCDP a budget needs a δ above 0. Leave --delta out.")
     return allowance
 
 

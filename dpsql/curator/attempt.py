@@ -48,7 +48,8 @@ def attempt(policy: Policy, work: Callable[[], _Result], served: Served | None =
             return work()
     except Exception as stop:
         if served and (why := _withheld(stop, served)):
-            error: Error = Unavailable(f"{why} {_bill()}")
+            bill = _bill() if _charged.get() else "Nothing new was charged."  # it may be a retry
+            error: Error = Unavailable(f"{why} {bill}")
         elif isinstance(stop, Error) and not isinstance(stop, Stop):
             raise
         else:
@@ -75,7 +76,7 @@ def _withheld(stop: Exception, served: Served) -> str:
         return "The server is stopping."
     if isinstance(stop, Error) and not isinstance(stop, _FOR_ANYONE):
         served.tell_owner(stop)
-        return "The server cannot use its data or its ledger. Its log tells the owner why."
+        return "The server cannot use its policy, data or ledger. Its log tells the owner why."
     return ""
 
 

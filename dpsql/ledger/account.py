@@ -1,17 +1,20 @@
 """One analyst's part of the ledger. Nothing here gives another's query or answer."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dpsql.answer import Answer
-from dpsql.errors import KeyReused, Unanswered, UnknownToken
-from dpsql.ledger import analysts
+from dpsql.errors import BudgetError, KeyReused, Unanswered, UnknownToken
+from dpsql.ledger import analysts, kept
 from dpsql.ledger.analysts import Analyst
-from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry
+from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry, record_answer
 from dpsql.ledger.shortfall import too_dear
 from dpsql.privacy.accounting import Budget, Cost, valid_delta
 
+MAX_BYTES = 10**9  # of one analyst's entries, as a tiny ε would buy any number of them
+
+_PAGE_CHARACTERS = 10**6
 _NO_ID_IS_THIS_LARGE = 2**63 - 1
 
 
@@ -42,6 +45,11 @@ class Account:
                 raise UnknownToken
             if earlier := self._claimed(db):
                 raise _unanswered(earlier)
+            if analyst.bytes >= MAX_BYTES:
+                raise BudgetError(
+                    f"Your queries and answers fill the {MAX_BYTES:,} bytes that an analyst has in "
+                    "the ledger. Ask the owner for a token under a new name. Nothing was charged."
+                )
             is_allowed = (after := analyst.spent.plus(cost)).fits(analyst.allowance)
             if not (is_allowed and everyone.plus(cost).fits(self.ledger.total)):
                 why = ", of the total that all analysts share" if is_allowed else ""
@@ -50,6 +58,7 @@ class Account:
             key, request = (self.claim.key, self.claim.request) if self.claim else (None, None)
             db.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", (id_, analyst.id, key, request))
             analysts.write_spent(db, analyst, after)
+            analysts.add_bytes(db, analyst, query, kept.to_json(list(parameters)), key or "")
             return id_
 
     def add_delta(self, id_: int, delta: float) -> bool:
@@ -62,7 +71,10 @@ class Account:
             return fits
 
     def keep(self, id_: int, answer: Answer) -> None:
-        self.ledger.keep(id_, answer)
+        text = kept.write_answer(answer)
+        with self.ledger.file.transaction("IMMEDIATE") as db:
+            record_answer(db, id_, text)
+            analysts.add_bytes(db, self.analyst, text)
 
     def paid_answer(self) -> Answer | None:
         """The answer that the key has bought, with what it cost; None if it was never charged.
@@ -77,14 +89,20 @@ class Account:
             raise _unanswered(entry)
         return replace(answer, cost=entry.cost)
 
-    def entries(self, latest: int, before: int | None = None) -> list[Entry]:
-        """Oldest first."""
+    def entries(self, latest: int, before: int | None = None) -> tuple[list[Entry], bool]:
+        """Oldest first, and fewer if they are long; and whether there are earlier ones."""
+        found, size = list[Entry](), 0
         with self.ledger.file.transaction() as db:
-            return self._entries(db, "id < ?", before or _NO_ID_IS_THIS_LARGE, latest)[::-1]
+            for entry in self._entries(db, "id < ?", before or _NO_ID_IS_THIS_LARGE):
+                if len(found) == latest or size > _PAGE_CHARACTERS:
+                    return found[::-1], True
+                found.append(entry)
+                size += len(entry.query) + len(str(entry.parameters))
+        return found[::-1], False
 
     def answer(self, id_: int) -> Answer | None:
         with self.ledger.file.transaction() as db:
-            is_own = bool(self._entries(db, "id = ?", id_))
+            is_own = bool(list(self._entries(db, "id = ?", id_)))
         return self.ledger.answer(id_) if is_own else None
 
     def _now(self, db: sqlite3.Connection) -> Analyst:
@@ -107,14 +125,12 @@ class Account:
         (entry,) = self._entries(db, "id = ?", found[0])
         return entry
 
-    def _entries(
-        self, db: sqlite3.Connection, condition: str, value: int, most: int = 1
-    ) -> list[Entry]:
+    def _entries(self, db: sqlite3.Connection, condition: str, value: int) -> Iterator[Entry]:
         query = (
             f"SELECT {ENTRY} FROM charges JOIN entries USING (id) "
-            f"WHERE analyst = ? AND {condition} ORDER BY id DESC LIMIT ?"
+            f"WHERE analyst = ? AND {condition} ORDER BY id DESC"
         )
-        return [as_entry(*row) for row in db.execute(query, (self.analyst.id, value, most))]
+        return (as_entry(*row) for row in db.execute(query, (self.analyst.id, value)))
 
 
 def _unanswered(entry: Entry) -> Unanswered:

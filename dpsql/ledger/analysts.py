@@ -15,7 +15,15 @@ from fractions import Fraction
 from dpsql.errors import ProgrammingError, did_you_mean
 from dpsql.ledger import tables
 from dpsql.ledger.ledger import Ledger, now
-from dpsql.privacy.accounting import Budget, Cost, Spent, nothing_spent
+from dpsql.privacy.accounting import (
+    Accounting,
+    BasicSpent,
+    Budget,
+    Cost,
+    Spent,
+    ZcdpSpent,
+    nothing_spent,
+)
 
 _TOKEN_BYTES = 32  # too many to guess, so a hash with no salt or stretching is enough
 
@@ -28,6 +36,7 @@ class Analyst:
     allowance: Cost
     since: dt.datetime  # when the token was made
     spent: Spent
+    bytes: int  # that their queries and answers take up
 
     @property
     def budget(self) -> Budget:
@@ -55,7 +64,7 @@ class Analysts:
                         "include. Give a larger one, or use another name."
                     )
             db.execute(
-                "INSERT INTO analysts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL) "
+                "INSERT INTO analysts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, 0) "
                 "ON CONFLICT (name) DO UPDATE SET digest = ?2, epsilon = ?3, delta = ?4, at = ?5",
                 (name, digest_of(token), allowance.epsilon, allowance.delta, now()),
             )
@@ -94,12 +103,20 @@ def find(db: sqlite3.Connection, ledger: Ledger, condition: str, *values: object
     ledger.spent(db)  # fails if the sums below were made under another accounting
     found = []
     query = f"SELECT * FROM analysts WHERE {condition} ORDER BY id"
-    for id_, name, digest, epsilon, delta, at, sums in db.execute(query, values):
-        spent = nothing_spent(ledger.accounting, allowance := Cost(epsilon, delta))
-        if sums is not None:
-            spent = type(spent)(*(Fraction(*pair) for pair in json.loads(sums)))
-        found.append(Analyst(id_, name, digest, allowance, dt.datetime.fromisoformat(at), spent))
+    for id_, name, digest, epsilon, delta, at, sums, size in db.execute(query, values):
+        allowance, since = Cost(epsilon, delta), dt.datetime.fromisoformat(at)
+        if sums is None:  # with no δ to convert ρ by, it is ε that adds up
+            spent = nothing_spent(ledger.accounting if delta else Accounting.BASIC, allowance)
+        else:
+            amounts = [Fraction(*pair) for pair in json.loads(sums)]
+            spent = BasicSpent(*amounts) if len(amounts) == 2 else ZcdpSpent(*amounts)
+        found.append(Analyst(id_, name, digest, allowance, since, spent, size))
     return found
+
+
+def add_bytes(db: sqlite3.Connection, analyst: Analyst, *texts: str) -> None:
+    size = sum(len(text.encode()) for text in texts)
+    db.execute("UPDATE analysts SET bytes = bytes + ? WHERE id = ?", (size, analyst.id))
 
 
 def write_spent(db: sqlite3.Connection, analyst: Analyst, spent: Spent) -> None:

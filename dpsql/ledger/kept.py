@@ -13,6 +13,7 @@ from typing import Any
 from dpsql.answer import Answer, cells_from_json, cells_to_json
 from dpsql.privacy.accounting import Cost
 from dpsql.sql.data import Field
+from dpsql.tagged import dumps
 
 _KEPT_AS_THEY_ARE = {NoneType, bool, int, float, str, Decimal}
 
@@ -25,8 +26,8 @@ def write_answer(answer: Answer) -> str:
         "notes": answer.notes,
     }
     if not {type(value) for row in answer.rows for value in row} <= _KEPT_AS_THEY_ARE:
-        kept["typed"] = json.dumps(cells_to_json(answer))
-    return to_json(kept)
+        kept["typed"] = dumps(cells_to_json(answer))
+    return dumps(kept, default=_as_text, skipkeys=True)  # a map's keys may be dates
 
 
 def read_answer(text: str) -> Answer:
@@ -41,15 +42,15 @@ def read_answer(text: str) -> Answer:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(
-        value,
-        default=lambda v: {"decimal": str(v)} if type(v) is Decimal else str(v),
-        skipkeys=True,  # a map's keys may be dates
-    )
+    return json.dumps(value, default=_as_text)
 
 
 def from_json(text: str) -> Any:
     return json.loads(text, object_hook=_decimal)
+
+
+def _as_text(value: object) -> object:
+    return {"decimal": str(value)} if type(value) is Decimal else str(value)
 
 
 def _decimal(found: dict[str, Any]) -> object:

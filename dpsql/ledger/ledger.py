@@ -81,7 +81,7 @@ class Ledger:
     def keep(self, id_: int, answer: Answer) -> None:
         text = kept.write_answer(answer)
         with self.file.transaction("IMMEDIATE") as db:
-            db.execute("INSERT INTO answers VALUES (?, ?)", (id_, text))
+            record_answer(db, id_, text)
 
     def entries(self, latest: int | None = None) -> list[Entry]:
         """The latest entries, oldest first; or all, which are then checked against the totals."""
@@ -132,6 +132,10 @@ class Ledger:
                 "`ledger` there, whose budget comes on top of the old one."
             )
         return spent, count
+
+
+def record_answer(db: sqlite3.Connection, id_: int, text: str) -> None:
+    db.execute("INSERT INTO answers VALUES (?, ?)", (id_, text))
 
 
 def as_entry(

@@ -45,7 +45,8 @@ _ACCOUNTS = (
         epsilon REAL NOT NULL,  -- the allowance
         delta REAL NOT NULL,
         at TEXT NOT NULL,
-        spent TEXT  -- JSON: the fractions of `spent`, for this analyst; NULL before a charge
+        spent TEXT,  -- JSON: the fractions of `spent`, for this analyst; NULL before a charge
+        bytes INTEGER NOT NULL  -- that their queries and answers take up
     )""",
     """CREATE TABLE IF NOT EXISTS charges (
         id INTEGER PRIMARY KEY REFERENCES entries,

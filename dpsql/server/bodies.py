@@ -67,7 +67,8 @@ class Entry(BaseModel):
 
 
 class HistoryReply(BaseModel):
-    entries: list[Entry] = Field(description="Oldest first.")
+    entries: list[Entry] = Field(description="Oldest first; fewer if they are long.")
+    more: bool = Field(description="Whether there are earlier ones.")
 
 
 class Problem(BaseModel):

@@ -6,6 +6,8 @@ Everything is closed but the paths that are listed as open.
 import asyncio
 import re
 from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,12 +17,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dpsql.errors import Error, UnknownToken
 from dpsql.ledger import Analyst, digest_of
 from dpsql.server.desk import Desk
-from dpsql.server.limits import Rates
+from dpsql.server.limits import Places, Rates
 from dpsql.server.replies import Rejected, failure
 from dpsql.session import wire
 
-BODY_SECONDS = 30
+BODY_SECONDS = 30  # for a request's to come, and for each part of a reply's to go
 
+_PART_BYTES = 2**18
+_REQUESTS_A_QUERY = 4  # which may be open: coming in, waiting for a key, or going out
 _BEARER = re.compile(r"bearer +([!-~]{1,200})", re.IGNORECASE | re.ASCII)
 _HEADERS = {
     "Content-Security-Policy": (
@@ -38,36 +42,46 @@ class Gate:
     def __init__(self, app: ASGIApp, desk: Desk, open_paths: Collection[str]) -> None:
         self._app, self._desk, self._open = app, desk, open_paths
         self._rates = Rates(desk.serving.requests_per_second)
-        self._known = {analyst.digest for analyst in desk.analysts.all()}
+        self._requests = Places(_REQUESTS_A_QUERY * desk.serving.queries_per_analyst, "requests")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
-            await send(message)
-
-        try:
-            if scope["path"] not in self._open:
-                scope["state"] = {"analyst": await self._analyst(Headers(scope=scope))}
-                receive = await _whole_body(Request(scope, receive))
-        except (Error, Rejected) as error:
-            await failure(error)(scope, receive, with_headers)
-        except ClientDisconnect:
-            return
-        else:
-            await self._app(scope, receive, with_headers)
+        send = partial(_send, send)
+        with suppress(ClientDisconnect):
+            if scope["path"] in self._open:
+                return await self._app(scope, receive, send)
+            try:
+                analyst = await self._analyst(Headers(scope=scope))
+                self._rates.take(analyst.id)
+                with self._requests.taken(analyst.id):
+                    scope["state"] = {"analyst": analyst}
+                    await self._app(scope, await _whole_body(Request(scope, receive)), send)
+            except (Error, Rejected) as error:
+                await failure(error)(scope, receive, send)
+        return None
 
     async def _analyst(self, headers: Headers) -> Analyst:
-        """The ledger is asked each time, so a change of tokens takes effect at once."""
-        if not (bearer := _BEARER.fullmatch(headers.get("Authorization", ""))):
-            raise UnknownToken
-        digest, desk = digest_of(bearer[1]), self._desk
-        self._rates.take(digest if digest in self._known else "any stranger")
-        if analyst := await run_in_threadpool(desk.do, lambda: desk.analysts.holding(digest)):
-            self._known.add(digest)
-            return analyst
-        self._known.discard(digest)
+        if bearer := _BEARER.fullmatch(headers.get("Authorization", "")):
+            find = partial(self._desk.analyst, digest_of(bearer[1]))
+            if analyst := await run_in_threadpool(self._desk.do, find):
+                return analyst
         raise UnknownToken
+
+
+async def _send(send: Send, message: Message) -> None:
+    """A long reply goes as it is read, so it counts as an open request until then."""
+    if message["type"] == "http.response.start":
+        MutableHeaders(scope=message).update(_HEADERS)
+        return await send(message)
+    body = message.get("body", b"")
+    for start in range(0, len(body) or 1, _PART_BYTES):
+        more = start + _PART_BYTES < len(body) or message.get("more_body", False)
+        part = {**message, "body": body[start : start + _PART_BYTES], "more_body": more}
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                await send(part)
+        except TimeoutError:
+            raise ClientDisconnect from None
+    return None
 
 
 async def _whole_body(request: Request) -> Receive:

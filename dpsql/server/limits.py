@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from starlette.responses import Response
 
@@ -13,25 +14,48 @@ from dpsql.server.replies import Rejected
 
 
 class Rates:
-    """A bucket for each caller, which holds a second's requests and fills again in a second."""
+    """A bucket for each analyst, which holds a second's requests and fills again in a second."""
 
     def __init__(self, per_second: int) -> None:
         self._most = per_second
-        self._buckets: dict[Hashable, tuple[float, float]] = {}  # what was left, and when
+        self._buckets: dict[int, tuple[float, float]] = {}  # what was left, and when
 
-    def take(self, caller: Hashable) -> None:
+    def take(self, analyst: int) -> None:
         now = time.monotonic()
-        left, then = self._buckets.get(caller, (self._most, now))
+        left, then = self._buckets.get(analyst, (self._most, now))
         if (left := min(self._most, left + (now - then) * self._most)) < 1:
             raise _busy(f"The limit is {self._most:,} requests a second.")
-        self._buckets[caller] = (left - 1, now)
+        self._buckets[analyst] = (left - 1, now)
+
+
+class Places:
+    """How many of something each analyst has at once."""
+
+    def __init__(self, each: int, what: str) -> None:
+        self._each, self._what, self.held = each, what, Counter[int]()
+
+    def take(self, analyst: int) -> None:
+        if self.held[analyst] >= self._each:
+            raise _busy(f"An analyst may have at most {self._each:,} {self._what} at once.")
+        self.held[analyst] += 1
+
+    def free(self, analyst: int) -> None:
+        self.held[analyst] -= 1
+
+    @contextmanager
+    def taken(self, analyst: int) -> Iterator[None]:
+        self.take(analyst)
+        try:
+            yield
+        finally:
+            self.free(analyst)
 
 
 class Workers:
     """Has a thread for each place, so that no work waits behind other work."""
 
     def __init__(self, serving: Serving) -> None:
-        self._serving, self._running, self._waiting = serving, Counter[int](), Counter[int]()
+        self._most, self._places = serving.queries, Places(serving.queries_per_analyst, "queries")
         self._pool = ThreadPoolExecutor(serving.queries, thread_name_prefix="dpsql")
         self._by_key: dict[tuple[int, str | None], asyncio.Future[Response]] = {}
 
@@ -41,20 +65,14 @@ class Workers:
         A retry waits for the work with its idempotency key, and so finds that answer kept.
         """
         while key and (earlier := self._by_key.get((analyst, key))):
-            self._admit(self._waiting[analyst])
-            self._waiting[analyst] += 1
-            try:
-                await asyncio.wait([earlier])  # which yields even if that is done
-            finally:
-                self._waiting[analyst] -= 1
-        self._admit(self._running[analyst])
-        if self._running.total() >= self._serving.queries:
-            raise _busy(f"The server runs at most {self._serving.queries:,} queries at once.")
+            await asyncio.wait([earlier])  # which yields even if that is done
+        if self._places.held.total() >= self._most:
+            raise _busy(f"The server runs at most {self._most:,} queries at once.")
+        self._places.take(analyst)
         self._by_key[analyst, key] = started = asyncio.wrap_future(self._pool.submit(work))
-        self._running[analyst] += 1
 
         def ended(_: object) -> None:
-            self._running[analyst] -= 1
+            self._places.free(analyst)
             self._by_key.pop((analyst, key), None)
 
         started.add_done_callback(ended)
@@ -62,10 +80,6 @@ class Workers:
 
     def close(self) -> None:
         self._pool.shutdown()
-
-    def _admit(self, already: int) -> None:
-        if already >= (most := self._serving.queries_per_analyst):
-            raise _busy(f"An analyst may run at most {most:,} queries at once.")
 
 
 def _busy(limit: str) -> Rejected:

@@ -7,16 +7,19 @@ import socket
 import ssl
 from contextlib import closing
 from dataclasses import dataclass
+from types import FrameType
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from dpsql.curator.curator import Curator
 from dpsql.errors import OperationalError
 from dpsql.server.app import application
-from dpsql.server.desk import Desk
+from dpsql.server.desk import Desk, log
 from dpsql.server.limits import Workers
 
 GRACE_SECONDS = 10  # that running queries are given when the server is stopped
+IDLE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,7 @@ class Server(uvicorn.Server):
             application(self._desk, self._workers),
             ssl_certfile=listener.certificate,
             ssl_keyfile=listener.key,
+            http=_Impatient,
             lifespan="off",
             ws="none",
             proxy_headers=False,
@@ -92,9 +96,37 @@ class Server(uvicorn.Server):
             finally:
                 self._desk.halt()
 
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """A second signal ends the queries at once, but still lets each have its reply."""
+        if self.should_exit:
+            asyncio.get_running_loop().call_soon_threadsafe(self._desk.halt)
+        self.should_exit = True
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.server_state.tasks:
+            log.warning("Stopping: queries have %d s to end. Ctrl-C ends them now.", GRACE_SECONDS)
         asyncio.get_running_loop().call_later(GRACE_SECONDS, self._desk.halt)
         await super().shutdown(sockets)
+
+
+class _Impatient(H11Protocol):
+    """Drops a connection on which no request is under way. uvicorn waits for headers for ever."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._look(idle_after=self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_look.cancel()
+        super().connection_lost(exc)
+
+    def _look(self, idle_after: object) -> None:
+        """`idle_after` is the request that had ended at the last look, or None if none had come."""
+        is_idle = self.cycle is None or self.cycle.response_complete
+        if is_idle and self.cycle is idle_after:
+            self.transport.close()
+        state = self.cycle if is_idle else self
+        self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, state)
 
 
 def _check_certificate(certificate: str, key: str | None) -> None:

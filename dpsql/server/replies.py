@@ -1,12 +1,12 @@
 """Replies as JSON. Every error has one shape."""
 
-import json
 from collections.abc import Callable
 
 from starlette.responses import Response
 
 from dpsql.errors import Error
 from dpsql.session import wire
+from dpsql.tagged import dumps
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -20,8 +20,7 @@ class Rejected(Exception):
 
 
 def reply(body: wire.Json, status: int = 200) -> Response:
-    text = json.dumps(body, allow_nan=False, separators=(",", ":"))
-    return Response(text, status, _HEADERS.get(status), "application/json")
+    return Response(dumps(body, allow_nan=False), status, _HEADERS.get(status), "application/json")
 
 
 def failure(error: Error | Rejected) -> Response:

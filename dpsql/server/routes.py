@@ -17,7 +17,7 @@ from dpsql.session import wire
 from dpsql.session.catalog import Catalog
 from dpsql.tagged import untagged
 
-_MAX_NUMBER = 10**18
+_PAGE, _MAX_NUMBER = 1000, 10**18
 _Key = Annotated[
     str | None,
     Header(
@@ -91,12 +91,12 @@ def routes(desk: Desk, workers: Workers) -> APIRouter:
     @api.get("/history", response_model=bodies.HistoryReply)
     async def history(
         request: Request,
-        limit: Annotated[int, Query(ge=1, le=wire.PAGE)] = wire.PAGE,
+        limit: Annotated[int, Query(ge=1, le=_PAGE)] = _PAGE,
         before: Annotated[int | None, Query(ge=1, le=_MAX_NUMBER)] = None,
     ) -> Response:
         """The analyst's latest paid queries, or the latest before a number."""
         account = desk.account(_analyst(request))
-        return await run(request, lambda: wire.entries_to(account.entries(limit, before)))
+        return await run(request, lambda: wire.entries_to(*account.entries(limit, before)))
 
     @api.get("/history/{number}", response_model=bodies.AnswerReply)
     async def answer(

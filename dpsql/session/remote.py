@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from dpsql.analysis.syntax.parse import as_literals
 from dpsql.analysis.syntax.statements import Explain, Query
@@ -53,11 +52,10 @@ class _OwnRecords:
         return self.client.get("budget", wire.budget_from)
 
     def entries(self, latest: int | None = None) -> list[Entry]:
-        get, route = partial(self.client.get, read=wire.entries_from), f"history?limit={wire.PAGE}"
-        found = page = get(route)
-        while len(page) == wire.PAGE and (latest is None or len(found) < latest):
-            page = get(f"{route}&before={found[0].id}")
-            found = page + found
+        found, more = self.client.get("history", wire.entries_from)
+        while more and (latest is None or len(found) < latest):
+            earlier, more = self.client.get(f"history?before={found[0].id}", wire.entries_from)
+            found = earlier + found
         return found[-latest:] if latest else found
 
     def answer(self, id_: int) -> Answer | None:

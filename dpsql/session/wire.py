@@ -19,7 +19,6 @@ Json = dict[str, Any]
 KEY = "Idempotency-Key"
 MAX_BODY_BYTES = 1_000_000
 TOO_LARGE = f"a request to a server may have at most {MAX_BODY_BYTES:,} bytes"
-PAGE = 1000  # entries of the history in one reply
 
 # With each one's type and HTTP status. An error is the first of these that it is an instance of.
 _ERRORS: dict[type[errors.Error], tuple[str, int]] = {
@@ -76,7 +75,7 @@ def budget_from(found: Json) -> Budget:
     return Budget(*(_cost(found[part]) for part in ("total", "spent", "remaining")))
 
 
-def entries_to(entries: Sequence[Entry]) -> Json:
+def entries_to(entries: Sequence[Entry], more: bool) -> Json:
     return {
         "entries": [
             {
@@ -88,12 +87,13 @@ def entries_to(entries: Sequence[Entry]) -> Json:
                 "answered": entry.answered,
             }
             for entry in entries
-        ]
+        ],
+        "more": more,
     }
 
 
-def entries_from(found: Json) -> list[Entry]:
-    return [
+def entries_from(found: Json) -> tuple[list[Entry], bool]:
+    entries = [
         Entry(
             entry["number"],
             dt.datetime.fromisoformat(entry["at"]),
@@ -104,6 +104,7 @@ def entries_from(found: Json) -> list[Entry]:
         )
         for entry in found["entries"]
     ]
+    return entries, found["more"]
 
 
 def previews_to(previews: Sequence[Preview]) -> Json:

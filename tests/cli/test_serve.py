@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -151,6 +152,29 @@ def test_tokens_take_effect_while_it_runs_and_it_stops_cleanly(run, tmp_path, st
         assert process.stderr.read().endswith("Stopped.\n")
         assert (process.wait(), process.stdout.read()) == (0, "")
     assert list(temporary.iterdir()) == []
+
+
+def test_a_second_ctrl_c_ends_a_running_query_and_tells_its_analyst(run, tmp_path):
+    public = '[tables.p]\nsource = "t.parquet"\npublic = true\n'
+    write(tmp_path, {}, POLICY + public, BUDGET)
+    token = run("token", "add", "ann", "--epsilon", "2")[1]
+    forever = f"SELECT SUM(n * a.id + b.id * c.id * d.id) FROM ({COUNT}), p a, p b, p c, p d"
+    with started("serve", "--port", "0") as process, ThreadPoolExecutor(1) as pool:
+        con = dpsql.connect(found_in(process.stderr, r"http://\S+")[0], token=token)
+        asked = pool.submit(con.cursor().execute, forever)
+        while not (con.budget().spent.epsilon or asked.done()):
+            pass
+        process.send_signal(signal.SIGINT)
+        found_in(process.stderr, "Stopping")
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == ("Stopped.\n", 0)
+    assert str(asked.exception()) == "The server is stopping. The query stays charged."
+
+
+def test_long_queries_are_cut_short_only_in_a_table(run):
+    run("-c", long := f"{COUNT} WHERE k <> length('{'x' * 2000}')")
+    assert "x…" in run("history")[1]
+    assert table(run, "history")[0]["query"] == long
 
 
 def test_the_commands_work_on_a_server_and_the_owner_sees_everyone(run, tmp_path, monkeypatch):

@@ -56,6 +56,7 @@ def test_threads_overdraw_neither(ledger):
 def test_under_zcdp_an_allowance_fits_what_a_total_of_its_size_would(tmp_path):
     ledger = Ledger(tmp_path / "ledger", Cost(10.0, 1e-4), Accounting.ZCDP)
     assert drain(account(ledger, "ann", 2.0, 1e-5), 0.1) == 20
+    assert drain(account(ledger, "with no δ", 0.3), 0.1) == 3
 
 
 def test_a_late_delta_must_fit_the_allowance_and_the_total(ledger):
@@ -72,7 +73,7 @@ def test_the_total_and_the_allowance_are_charged_together_or_not_at_all(ledger, 
     monkeypatch.setattr(analysts, "write_spent", lambda *_: 1 / 0)
     with pytest.raises(dpsql.OperationalError):
         ann.charge(Cost(0.1), "q", [])
-    assert (ledger.entries(), ledger.budget().spent, ann.entries(9)) == ([], Cost(0), [])
+    assert (ledger.entries(), ledger.budget().spent, ann.entries(9)[0]) == ([], Cost(0), [])
 
 
 def test_a_token_revoked_while_its_query_is_planned_is_not_charged(ledger):
@@ -94,7 +95,7 @@ def test_a_new_token_resets_nothing(ledger):
     with pytest.raises(dpsql.ProgrammingError, match=r"has spent ε = 0\.4"):
         account(ledger, "ann", 0.3)
     again = account(ledger, "ann", 0.6)
-    assert (again.budget().remaining.epsilon, len(again.entries(9))) == (0.2, 1)
+    assert (again.budget().remaining.epsilon, len(again.entries(9)[0])) == (0.2, 1)
 
 
 def test_tokens_leave_the_format_and_earlier_entries_as_they_were(ledger):
@@ -103,7 +104,7 @@ def test_tokens_leave_the_format_and_earlier_entries_as_they_were(ledger):
     with closing(sqlite3.connect(ledger.file.path)) as db:
         assert db.execute("PRAGMA user_version").fetchone() == (1,)
         assert db.execute("SELECT * FROM spent").fetchall() == [("basic", 2, "3/4", "0")]
-    assert [entry.query for entry in ann.entries(9)] == ["ann's"]
+    assert [entry.query for entry in ann.entries(9)[0]] == ["ann's"]
     assert Analysts(ledger).of_entries(1) == {2: "ann"}
 
 

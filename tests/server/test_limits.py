@@ -1,12 +1,14 @@
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
-from dpsql.ledger import Account
+from dpsql.ledger import Account, account
 from dpsql.server import desk, gate, limits, listening
 from dpsql.server.replies import Rejected
 from dpsql.session.wire import MAX_BODY_BYTES
@@ -44,6 +46,54 @@ def test_a_body_that_never_comes_is_given_up(serve, monkeypatch):
         assert connection.getresponse().status == 408
 
 
+def test_a_connection_with_no_whole_request_is_dropped_and_a_slow_query_is_not(
+    serve, hold, monkeypatch
+):
+    monkeypatch.setattr(listening, "IDLE_SECONDS", 1)
+    held = hold(served := serve())
+    with ThreadPoolExecutor(1) as pool:
+        sent = pool.submit(served.send, "/v1/query", served.ann, HELD)
+        assert held.arrived.acquire(timeout=60)
+        for start in (b"", b"GET /hea"):
+            with socket.create_connection(("127.0.0.1", int(served.url.split(":")[2])), 60) as idle:
+                idle.sendall(start)
+                assert idle.recv(1) == b""
+        held.go.set()
+    assert sent.result().status == 200
+
+
+def test_replies_that_are_not_read_count_as_open_requests(serve):
+    served = serve("[server]\nqueries_per_analyst = 1")
+    large = json.dumps({"sql": "SELECT lpad('', 999, 'x') FROM p a, p b WHERE b.i < 20"}).encode()
+    with ExitStack() as opened:
+        for _ in range(4):
+            connection = opened.enter_context(served.connection())
+            begin(connection, served.ann, Content_Length=len(large))
+            connection.send(large)
+            assert (reply := opened.enter_context(connection.getresponse())).status == 200
+        assert served.send("/v1/budget", served.ann).status == 429
+        assert len(json.load(reply)["rows"]) == 20_000
+        assert served.send("/v1/budget", served.ann).status == 200
+
+
+def test_the_least_epsilon_holds_for_paid_queries(serve):
+    served = serve("[server]\nmin_epsilon = 0.1")
+    small = served.send("/v1/query", served.ann, QUICK | {"epsilon": 0.09})
+    assert (small.status, served.ledger.entries()) == (400, [])
+    assert served.send("/v1/query", served.ann, QUICK).status == 200
+    assert served.send("/v1/query", served.ann, {"sql": "SELECT 1", "epsilon": 0.01}).status == 200
+
+
+@pytest.mark.parametrize(
+    "sql", [f"{QUICK['sql']} -- {'x' * 2000}", f"SELECT * FROM ({QUICK['sql']}), p"], ids=["q", "a"]
+)
+def test_an_analyst_cannot_fill_the_ledger(serve, monkeypatch, sql):
+    monkeypatch.setattr(account, "MAX_BYTES", 2000)
+    served, tiny = serve(), {"sql": sql, "epsilon": 1e-6}
+    tokens = (served.ann, served.ann, served.add("bob", 1))
+    assert [served.send("/v1/query", token, tiny).status for token in tokens] == [200, 402, 200]
+
+
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(limits, "time", clock := SimpleNamespace(now=0.0))
@@ -51,12 +101,10 @@ def clock(monkeypatch):
     return clock
 
 
-def test_each_analyst_has_a_rate_and_strangers_share_one(serve, clock):
+def test_each_analyst_has_a_rate_that_no_stranger_uses_up(serve, clock):
     served = serve("[server]\nrequests_per_second = 3")
+    assert [served.send("/v1/budget", f"guess{n}").status for n in range(5)] == [401] * 5
     bob = served.add("bob", 1)
-    assert [served.send("/v1/budget", token).status for token in (served.ann, bob)] == [200, 200]
-    clock.now += 1
-    assert [served.send("/v1/budget", f"guess{n}").status for n in range(4)] == [401] * 3 + [429]
     replies = [served.send("/v1/query", served.ann, QUICK) for _ in range(4)]
     assert [reply.status for reply in replies] == [200] * 3 + [429]
     assert replies[3].headers["Retry-After"] == "1"

@@ -70,6 +70,10 @@ def test_an_analyst_sees_only_their_own_history_and_budget(serve):
 
     assert numbers("/v1/history") == [2, 4]
     assert (numbers("/v1/history?limit=1"), numbers("/v1/history?before=4")) == ([4], [2])
+    assert [served.send(f"/v1/history?limit={n}", bob).json["more"] for n in (1, 2)] == [
+        True,
+        False,
+    ]
     again = served.send("/v1/history/2", bob).json
     assert (again["rows"], again["cost"]["epsilon"]) == (paid[1]["rows"], 0)
     others, nobodys = (served.send(f"/v1/history/{n}", bob) for n in (1, 9))

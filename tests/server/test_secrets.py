@@ -10,7 +10,7 @@ from support import CLUB_POLICY, CLUB_TABLES, titled, write
 
 CASES = Path(__file__).parent.parent / "analysis"
 COUNT = {"sql": "SELECT COUNT(*) FROM t"}
-WITHHELD = "The server cannot use its data or its ledger. Its log tells the owner why."
+WITHHELD = "The server cannot use its policy, data or ledger. Its log tells the owner why."
 
 
 def test_a_hidden_column_is_in_no_reply(serve):
@@ -57,18 +57,18 @@ def test_a_fault_of_the_ledger_is_told_to_the_owner_alone(serve, caplog, damage)
     for path, body in (("/v1/query", COUNT), ("/v1/budget", None), ("/v1/history", None)):
         reply = served.send(path, served.ann, body)
         assert reply.status == 503
-        assert reply.json["error"]["message"] == f"{WITHHELD} Nothing was charged."
+        assert reply.json["error"]["message"] == f"{WITHHELD} Nothing new was charged."
     assert str(ledger) in caplog.text
 
 
-@pytest.mark.parametrize(("table", "bill"), [("t", "stays charged"), ("p", "Nothing was charged")])
+@pytest.mark.parametrize(("table", "bill"), [("t", "stays charged"), ("p", "new was charged")])
 def test_a_damaged_file_is_told_of_to_the_owner_alone(serve, caplog, table, bill):
     served = serve()
     data = (file := served.policy.with_name(f"{table}.parquet")).read_bytes()
     file.write_bytes(data[:4] + b"\xff" * 200 + data[204:])
     sql = f"SELECT SUM({'id' if table == 't' else 'i'}) FROM {table}"
     message = served.send("/v1/query", served.ann, {"sql": sql}).json["error"]["message"]
-    assert re.fullmatch(f"{WITHHELD} (The query )?{bill}.", message)
+    assert re.fullmatch(f"{WITHHELD} (The query|Nothing) {bill}.", message)
     assert len(served.ledger.entries()) == (table == "t")
     assert caplog.records
 
@@ -83,6 +83,22 @@ def test_an_unforeseen_fault_quotes_nothing(serve, monkeypatch, caplog, fault):
     monkeypatch.setattr(served.curator._engine, "_measure", failing)
     reply = served.send("/v1/query", served.ann, COUNT)
     assert (reply.status, "secret" in reply.text + caplog.text) == (500, False)
+
+
+def test_a_changed_policy_stops_all_answers_until_it_is_put_back(serve, caplog):
+    served = serve()
+    text = served.policy.read_text()
+    for edited, status in (
+        (f"# a comment\n{text}", 200),
+        (text.replace("epsilon = 10", "epsilon = 1"), 503),
+        ("[budget", 503),
+        (text, 200),
+    ):
+        served.policy.write_text(edited)
+        reply = served.send("/v1/query", served.ann, COUNT)
+        assert (reply.status, "toml" in reply.text) == (status, False)
+    assert "Restart the server" in caplog.text
+    assert len(served.ledger.entries()) == 2
 
 
 def test_a_token_is_not_in_the_ledger(serve):

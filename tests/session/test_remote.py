@@ -16,8 +16,9 @@ from serving import serving
 from support import CLUB_POLICY, CLUB_TABLES, told, write
 
 import dpsql
+from dpsql.ledger import account
 from dpsql.privacy.accounting import Budget, Cost
-from dpsql.session import client, wire
+from dpsql.session import client
 
 COUNT = "SELECT COUNT(*) FROM poll"
 EVERY_TYPE = """SELECT NULL AS a, true, 1::TINYINT,
@@ -137,7 +138,7 @@ def test_a_long_history_comes_in_pages(served, monkeypatch):
     with served.connect(served.add("pages", 5.0), epsilon=1) as con:
         for n in range(5):
             con.cursor().execute(f"{COUNT} WHERE mark > ?", [n])
-        monkeypatch.setattr(wire, "PAGE", 2)
+        monkeypatch.setattr(account, "_PAGE_CHARACTERS", 60)
         assert [entry.parameters for entry in con._session.records.entries()] == [
             [n] for n in range(5)
         ]
