@@ -1,0 +1,1 @@
+"""`dpsql serve` under load and under SIGKILL, and its latency beside a query in process."""

@@ -1,0 +1,31 @@
+"""Read a ledger with SQLite alone, past both the server and dpsql's own code."""
+
+import json
+import sqlite3
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+
+from benchmarks.server.records import Amount, Books, Charge, RunError
+
+_CHARGES = """
+    SELECT name, key, entries.epsilon, entries.delta, entries.id IN (SELECT id FROM answers)
+    FROM entries LEFT JOIN charges USING (id) LEFT JOIN analysts ON analysts.id = analyst
+    ORDER BY entries.id"""
+
+
+def read(ledger: Path) -> Books:
+    with closing(sqlite3.connect(f"{ledger.as_uri()}?mode=ro", uri=True)) as db:
+        db.execute("BEGIN")
+        if (verdict := db.execute("PRAGMA integrity_check").fetchone()[0]) != "ok":
+            raise RunError(f"The ledger is damaged: {verdict}")
+        charges = [
+            Charge(name, key, Amount.of(epsilon, delta), bool(answered))
+            for name, key, epsilon, delta, answered in db.execute(_CHARGES)
+        ]
+        spent = Amount(*map(Fraction, db.execute("SELECT epsilon, delta FROM spent").fetchone()))
+        spent_by = {
+            name: Amount(*(Fraction(*pair) for pair in json.loads(sums or "[]")))
+            for name, sums in db.execute("SELECT name, spent FROM analysts")
+        }
+    return Books(charges, spent, spent_by)

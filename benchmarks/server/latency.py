@@ -1,0 +1,51 @@
+"""One client's queries through a server, in turns with the same queries in process."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import dpsql
+from benchmarks.server.process import serving
+from benchmarks.server.site import Site
+from benchmarks.server.workload import KINDS, Kind
+from benchmarks.speed.timing import Ratio, asking
+from dpsql.policy.server import Serving
+
+_EPSILON = 0.1
+_PAUSE_SECONDS = 1 / Serving.requests_per_second  # so that no timed query meets the rate limit
+_Seconds = tuple[float, float]  # served, and in process
+
+
+def ratios(served: Site, local: Site, turns: int) -> list[Ratio]:
+    """One for each kind of query, and last one for all together."""
+    budgets = served.budgets.analysts
+    token = served.tokens[max(budgets, key=lambda name: budgets[name].delta)]  # to pay for them all
+    with serving(served.policy) as server, ExitStack() as stack:
+        by_kind = {}
+        for kind in KINDS:
+            delta = kind.delta
+            remote = dpsql.connect(server.url, token=token, epsilon=_EPSILON, delta=delta)
+            stack.enter_context(remote)
+            here = stack.enter_context(dpsql.connect(local.policy, epsilon=_EPSILON, delta=delta))
+            _, *by_kind[kind.name] = _turns(kind, remote, here, 1 + turns)  # one to warm up
+    by_kind["all together"] = [pair for pairs in by_kind.values() for pair in pairs]
+    return [
+        Ratio(name, "in process", *map(statistics.median, zip(*pairs, strict=True)))
+        for name, pairs in by_kind.items()
+    ]
+
+
+def _turns(
+    kind: Kind, remote: dpsql.Connection, here: dpsql.Connection, turns: int
+) -> Iterator[_Seconds]:
+    for turn in range(turns):
+        sql = kind.sql.format(turn / 1000)
+        yield _timed(remote, sql), _timed(here, sql)
+
+
+def _timed(connection: dpsql.Connection, sql: str) -> float:
+    time.sleep(_PAUSE_SECONDS)  # before both, so that neither finds the processor warmer
+    start = time.perf_counter()
+    asking(connection, sql)()
+    return time.perf_counter() - start
