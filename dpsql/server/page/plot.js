@@ -15,6 +15,7 @@ export function drawPlot(box, { curve, message, epsilon, range, budget }) {
   const right = width - RIGHT;
   const x = logScale(range, [LEFT, right]);
   const within = (at) => Math.max(LEFT, Math.min(right, x(at)));
+  const limit = within(budget.remaining.epsilon);
   const ticks = logTicks(range, (right - LEFT) / 52);
   const drawn = curve && spread(...range, 65).map((at) => [at, curve.at(at)]);
   const isDrawn = drawn?.every(([, margin]) => margin > 1e-300 && margin < 1e300);
@@ -25,17 +26,17 @@ export function drawPlot(box, { curve, message, epsilon, range, budget }) {
   const picture = svg(
     "svg",
     { width, height: HEIGHT, role: "img", "aria-label": `Expected noise against ε. ${summary}` },
-    tooDear(within(budget.remaining.epsilon), right),
     ticks.map((tick) => [
       line(x(tick), TOP, x(tick), BOTTOM, "grid"),
       label(x(tick), BOTTOM + 17, "middle", "strong", tickText(tick)),
       label(x(tick), BOTTOM + 35, "middle", "share", percent(budget.shareOf(tick))),
     ]),
+    tooDear(limit, right),
     label(0, BOTTOM + 17, "start", "strong", "ε"),
-    label(0, BOTTOM + 35, "start", "", "budget share"),
+    label(0, BOTTOM + 35, "start", "", "of budget"),
     line(LEFT, BOTTOM, right, BOTTOM, "axis"),
     isDrawn
-      ? margins(curve, drawn, within, epsilon, right)
+      ? margins(curve, drawn, epsilon, { x: within, limit, right })
       : label(width / 2, 13, "middle", "message", message),
   );
   fill(box, picture);
@@ -53,7 +54,7 @@ function tooDear(from, to) {
   ];
 }
 
-function margins(curve, drawn, x, epsilon, right) {
+function margins(curve, drawn, epsilon, { x, limit, right }) {
   const sizes = drawn.map(([, margin]) => margin);
   const domain = [Math.min(...sizes) / 1.6, Math.max(...sizes) * 1.6];
   const y = logScale(domain, [BOTTOM, TOP]);
@@ -67,7 +68,7 @@ function margins(curve, drawn, x, epsilon, right) {
   return [
     label(0, 13, "start", "strong", shortened(title, Math.floor(right / 7))),
     logTicks(domain, 5).map((tick) => [
-      line(LEFT, y(tick), right, y(tick), "grid"),
+      line(LEFT, y(tick), limit, y(tick), "grid"),
       label(LEFT - 8, y(tick) + 4, "end", "", `± ${tickText(tick)}`),
     ]),
     svg("polyline", { class: "curve", points }),
