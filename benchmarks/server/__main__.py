@@ -31,6 +31,7 @@ class Size:
 # With few queries, the budgets must fall well short, to run out whatever the order.
 SIZES = {
     "full": Size(32, 5000, 3, Fraction("0.8"), Fraction("0.97"), 200, 200, judges_latency=True),
+    "quick": Size(32, 1000, 3, Fraction("0.8"), Fraction("0.95"), 200, 40, judges_latency=True),
     "tiny": Size(4, 24, 1, Fraction("0.25"), Fraction("0.8"), 4, 1, judges_latency=False),
 }
 
@@ -66,7 +67,9 @@ def _measure(size: Size, only: str | None, work: Path) -> list[str]:
         for name, kills in {"undisturbed": 0, "killed": size.kills}.items():
             print(f"Under load, {name}.", file=sys.stderr)
             runs[name] = load.run(unspent.copy(name), queries, size.clients, kills, size.repeats)
-            failures += (f"{name} run. {each}" for each in checks.failures(runs[name]))
+            found = checks.failures(runs[name])
+            print("\n".join(found) or "Its checks passed.", file=sys.stderr)  # the next is long
+            failures += (f"{name} run. {each}" for each in found)
         print(tables.load(runs), end="\n\n", flush=True)
     if only != "load":
         ratios = latency.ratios(unspent.copy("served"), unspent.copy("local"), size.turns)
