@@ -135,8 +135,9 @@ def test_a_real_ledger_is_read(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("size", "orders"), [(SIZES["full"], 1), (SIZES["tiny"], 30)], ids=SIZES)
-def test_the_budgets_run_out_as_clients_overtake_each_other(size, orders):
+@pytest.mark.parametrize(("name", "orders"), [("full", 1), ("quick", 1), ("tiny", 30)])
+def test_the_budgets_run_out_as_clients_overtake_each_other(name, orders):
+    size = SIZES[name]
     queries = workload.queries(size.queries)
     budgets = workload.budgets(queries, size.own_share, size.total_share)
     for stated in (budgets.total, *budgets.analysts.values()):
