@@ -166,6 +166,8 @@ def _remark(output: Output, table: NoisyTable, over: list[str]) -> str:
             remarks.append("less if max_rows proves far too loose")
         if isinstance(step, ChooseNoise) and n in step.by_length:
             remarks.append("less if each person is spread over many groups")
+    if any(isinstance(s, LearnRanges | LearnLimits) and n in s.lessons for s in table.rounds):
+        remarks.append("more if people are few, as learning a bound then takes more of ε")
     if table.sets is not None:
         remarks.append("more in a total, by the root of its number of groups")
     return "; ".join(remarks)

@@ -29,14 +29,15 @@ export class History {
   /** Show the latest entries, or add those before a number. */
   async load(before) {
     const load = ++this.#loads;
-    const range = { limit: PAGE + 1, ...(before && { before }) }; // to see if more are left
-    const { entries, problem } = await this.#api.history(range).catch((problem) => ({ problem }));
+    const range = { limit: PAGE, ...(before && { before }) };
+    const asked = this.#api.history(range).catch((problem) => ({ problem }));
+    const { entries, more, problem } = await asked;
     if (load !== this.#loads) return;
     if (problem) return void fill(byId("history-note"), problem.message);
 
-    const items = entries.slice(-PAGE).map((entry) => this.#item(entry)).reverse();
-    this.#oldest = entries.slice(-PAGE)[0]?.number;
-    this.#earlier.hidden = entries.length <= PAGE;
+    const items = entries.map((entry) => this.#item(entry)).reverse();
+    this.#oldest = entries[0]?.number;
+    this.#earlier.hidden = !more;
     if (!before) fill(this.#list);
     this.#list.append(...items);
     if (before) items[0]?.firstChild.focus();

@@ -17,6 +17,7 @@ import { example } from "./sql.js";
 import { printable } from "./text.js";
 
 const RETRY = "Press Run again with nothing changed: the query cannot be charged twice.";
+const SET = " SET epsilon"; // which only the shell and a connection take
 
 export function openWorkspace(api, schema, amounts) {
   const workspace = document.querySelector(".workspace");
@@ -100,6 +101,7 @@ export function openWorkspace(api, schema, amounts) {
       } catch (problem) {
         if (problem.type === "unanswered") receipts.forget(asked);
         if (problem.type === "lost") problem.message += `\n${RETRY}`;
+        if (problem.type === "budget") problem.message = problem.message.replace(SET, "ε");
         throw problem;
       } finally {
         await Promise.allSettled([api.budget().then((now) => budget.update(now)), history.load()]);
