@@ -1,6 +1,7 @@
 """Version 1 of the API. The gate has found the analyst before any of these runs."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from typing import Annotated
 
@@ -43,10 +44,10 @@ def routes(desk: Desk, workers: Workers) -> APIRouter:
     @api.post("/query", response_model=bodies.AnswerReply)
     async def query(request: Request, body: bodies.QueryRequest, key: _Key = None) -> Response:
         """Run a query, and charge it to the analyst's budget and the total."""
-        claim = Claim(key, hashlib.sha256(repr(body).encode()).hexdigest()) if key else None
-        account, pace = desk.account(_analyst(request), claim), desk.pace()
+        pace = desk.pace()
 
         def ask() -> Response:
+            account = desk.account(_analyst(request), Claim(key, _digest(body)) if key else None)
             offer = desk.offer(body.epsilon, body.delta)
             answer, replayed = desk.query(account, body.sql, _parameters(body), offer, pace)
             return reply(wire.answer_to(answer, replayed=replayed))
@@ -117,6 +118,12 @@ def routes(desk: Desk, workers: Workers) -> APIRouter:
 def _analyst(request: Request) -> Analyst:
     analyst: Analyst = request.state.analyst
     return analyst
+
+
+def _digest(body: bodies.QueryRequest) -> str:
+    """The ledger keeps it, so it must stay the same in later releases."""
+    asked = json.dumps([body.sql, body.parameters, body.epsilon, body.delta])
+    return hashlib.sha256(asked.encode()).hexdigest()
 
 
 def _parameters(body: bodies.QueryRequest) -> list[object]:

@@ -122,6 +122,9 @@ def test_a_malformed_request_is_told_why_and_is_free(serve, caplog):
         reply = served.send("/v1/query", served.ann, body)
         assert reply.status == 400, body
         assert re.search(why, reply.json["error"]["message"]), body
+    for depth in (400, 900, 950, 990):
+        deep = f'{{"sql": "SELECT ?", "parameters": {"[" * depth}{"]" * depth}}}'
+        assert served.send("/v1/query", served.ann, deep.encode(), key="k").status == 400
     for path, status in (
         ("/v1/query", 405),
         ("/v2/budget", 404),
