@@ -129,6 +129,18 @@ SELECT COUNT(*) FROM members WHERE age > $1
 -- of private rows is not supported
 SELECT string_agg(town) FROM members
 SELECT tier FROM members GROUP BY tier ORDER BY any_value(age)
+-- .tables and .schema
+SHOW TABLES
+describe members
+-- with no schema before it
+SELECT COUNT(*) FROM main.members
+SELECT SUM(main.members.age) FROM members
+-- strftime(day, '%Y-%m')
+SELECT to_char(joined, 'YYYY-MM'), COUNT(*) FROM members GROUP BY 1
+-- coalesce(x, 0)
+SELECT SUM(NVL(credit, 0)) FROM members
+-- compare each with a quantile
+SELECT q, COUNT(*) FROM (SELECT ntile(4) OVER (ORDER BY age) AS q FROM members) GROUP BY q
 -- this is not a query
 DELETE FROM members
 COPY members TO 'out.csv'

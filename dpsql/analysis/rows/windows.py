@@ -17,7 +17,7 @@ from dpsql.analysis.syntax.functions import WINDOWS
 from dpsql.analysis.values.facts import Bounded, Origin, drawn
 from dpsql.privacy.range import Range
 from dpsql.sql.keys import tie_breakers
-from dpsql.sql.trees import Expr, call, columns_in, is_constant, renamed, template, try_cast
+from dpsql.sql.trees import Expr, call, called, columns_in, is_constant, renamed, template, try_cast
 from dpsql.sql.types import NUMBERS, Kind, kind
 
 _BY_PLACE = {"row_number", "ntile", "lag", "lead"}
@@ -39,6 +39,11 @@ def compute_windows(
     for window in plain:
         if rows.owner and not rows.determines_person(_partition(window)):
             hint = "Add the person's id to PARTITION BY, or aggregate first and use it on that."
+            if called(window.this) in ("ntile", "percent_rank", "cume_dist"):
+                hint = (
+                    "To put people in bands, compare each with a quantile, as in  "
+                    "x > (SELECT quantile_cont(x, 0.75) FROM ...)"
+                )
             raise refusal("this window would compare rows of different people", window, hint)
     ties: tuple[Expr, ...] | None = None
     earlier: dict[Expr, Expr] = {}

@@ -80,6 +80,7 @@ _ESCAPES = set(string.punctuation) - {"%", "_"}
 _JOINS = ("", "INNER", "OUTER", "CROSS", "SEMI", "ANTI")
 _LISTS = (exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Values)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
+_SEE_THE_MANUAL = "The manual's page on SQL lists what is."
 _KNOWN_LIMITS: dict[type[Expr], tuple[str, str]] = {
     exp.Pivot: ("PIVOT and UNPIVOT are not supported", "Use aggregates with FILTER, or UNION ALL."),
     exp.TableSample: ("sampling is not supported", "Leave it out: the cost is the same."),
@@ -128,6 +129,9 @@ def _allow_node(node: Expr) -> None:
             if key == "recursive":
                 hint = "Write out a fixed number of steps."
                 raise refusal("WITH RECURSIVE is not supported", node, hint)
+            if key in ("db", "catalog"):
+                hint = "Name a table as the policy does, with no schema before it."
+                raise refusal(f"`{to_sql(node)[:60]}` is not supported", node, hint)
             part = value[0] if isinstance(value, list) else value
             known = isinstance(part, tuple(_KNOWN_LIMITS)) or isinstance(node, exp.Select)
             raise _unsupported(part if known and isinstance(part, Expr) else node)
@@ -166,8 +170,10 @@ def _allow_node(node: Expr) -> None:
 def _allow_call(node: exp.Anonymous) -> None:
     name, known = called(node), functions.SCALARS | functions.AGGREGATES | functions.WINDOWS
     if name not in known:
-        hint = did_you_mean(name, known, cutoff=0.8)
-        hint = hint or "The everyday numeric, text, date and conditional functions are."
+        if instead := functions.FOREIGN.get(name):
+            hint = f"Write it as in  {instead}"
+        else:
+            hint = did_you_mean(name, known, cutoff=0.8) or _SEE_THE_MANUAL
         raise refusal(f"the function `{name}` is not supported", node, hint)
     for position in functions.LITERAL_ARGUMENTS.get(name, ()):
         for argument in node.expressions[position : position + 1]:
@@ -258,7 +264,7 @@ def _unsupported(node: Expr) -> RefusedError:
         text = f"`{to_sql(node).strip()[:60]}`"
     except Exception:  # whatever sqlglot parsed, it need not be able to print
         text = "this syntax"
-    return refusal(f"{text} is not supported", node, "The manual's page on SQL lists what is.")
+    return refusal(f"{text} is not supported", node, _SEE_THE_MANUAL)
 
 
 def growth_of(node: Expr) -> float:
