@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,6 +28,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     words = sys.argv[1:] if argv is None else argv
     if any(is_url(word.partition("=")[2] if word.startswith("-") else word) for word in words):
         parser.error(_NO_URLS)  # any other error would quote it, with its password
+    if words and re.match(r"\s*(select|with|from|explain)\s", words[0], re.IGNORECASE):
+        parser.error('give SQL after -c, as in  dpsql -c "SELECT COUNT(*) FROM people"')
     arguments = parser.parse_args(argv)
     if arguments.command not in (None, "audit") and (arguments.sql is not None or arguments.file):
         parser.error(f"-c and -f cannot be used with `{arguments.command}`")
@@ -43,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dpsql", description=_ABOUT, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     _add_shared(parser, policy=None, format_="table")
     _add_queries(parser, "run", default=None)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -64,6 +68,14 @@ def _parser() -> argparse.ArgumentParser:
     _add_serving(commands.choices["serve"], commands.choices["demo"])
     _add_tokens(commands.choices["token"])
     return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # slow to import
+
+        print("dpsql", version("dpsql"))
+        parser.exit()
 
 
 def _add_queries(parser: argparse.ArgumentParser, verb: str, default: str | None) -> None:

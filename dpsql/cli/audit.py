@@ -1,7 +1,6 @@
 """`dpsql audit`: show its progress, and then what was claimed beside what was observed."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,7 +10,7 @@ from rich.progress import Progress as Bars
 from dpsql.analysis.syntax.statements import MAX_CHARACTERS, Query, classify, is_blank, split
 from dpsql.answer import Row, listing
 from dpsql.audit.audit import FALSE_ALARM, AtLeast, Exact, Finding, Progress, audit
-from dpsql.cli.formats import as_csv, as_json, printable
+from dpsql.cli.formats import as_csv, as_json, printable, say
 from dpsql.cli.script import as_text
 from dpsql.cli.table import print_table
 from dpsql.errors import InternalError, RefusedError
@@ -36,21 +35,21 @@ def run_audit(arguments: argparse.Namespace) -> None:
         with _progress() as progress:
             findings = list(audit(policy, queries, arguments.epsilon, arguments.delta, progress))
     except KeyboardInterrupt:
-        _say("Cancelled. Nothing was charged.")
+        say("Cancelled. Nothing was charged.")
         raise SystemExit(130) from None
     table = listing(_COLUMNS, list(map(_row, findings)))
     if format_ == "table":
         print_table(Console(), table, len(findings))
     else:
         print(printable((as_json if format_ == "json" else as_csv)(table), lines=True), flush=True)
-    _say(_LEGEND)
+    say(_LEGEND)
     faults = [f"  {_line(each.subject)}: {each.faults[0]}." for each in findings if each.faults]
     if faults:
         raise InternalError("\n".join(["The audit found violations of privacy:", *faults]))
     if untested := sum(map(_is_untested, findings)):
-        _say(f"In {untested} of the queries no made-up person reached a measurement.")
+        say(f"In {untested} of the queries no made-up person reached a measurement.")
     replayed = sum(isinstance(each.observed, Exact) for each in findings)
-    _say(f"No violation was found. Queries audited: {replayed}. Nothing was charged.")
+    say(f"No violation was found. Queries audited: {replayed}. Nothing was charged.")
 
 
 def _queries(sql: str) -> list[str]:
@@ -88,10 +87,6 @@ def _line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
 @contextmanager
 def _progress() -> Iterator[Progress]:
     """A bar on a terminal, and elsewhere a line for each stage."""
@@ -102,7 +97,7 @@ def _progress() -> Iterator[Progress]:
         def progress(stage: str, done: int, total: int) -> None:
             bars.update(bar, description=stage, completed=done, total=total)
             if not console.is_terminal and stage not in stages:
-                _say(f"{stage}...")
+                say(f"{stage}...")
             stages.add(stage)
 
         yield progress

@@ -1,9 +1,7 @@
 """`dpsql check`: print what the check finds, and fail if any of it is a failure."""
 
-import sys
-
 from dpsql.answer import listing
-from dpsql.cli.formats import as_csv, as_json, printable
+from dpsql.cli.formats import as_csv, as_json, printable, say
 from dpsql.errors import OperationalError
 from dpsql.owner.checking.check import check
 from dpsql.owner.checking.finding import Finding, Topic, counted
@@ -15,11 +13,11 @@ _EXACT = "This check is exact and may quote private rows, so it is for the owner
 
 def run_check(path: str, format_: str) -> None:
     policy = load(path)
-    print(f"{_EXACT} It spends no budget.", file=sys.stderr, flush=True)
+    say(f"{_EXACT} It spends no budget.")
     try:
         findings = check(policy)
     except KeyboardInterrupt:
-        print("Cancelled.", file=sys.stderr)
+        say("Cancelled.")
         raise SystemExit(130) from None
     if text := _formatted(findings, format_):
         print(printable(text, lines=True), flush=True)
@@ -28,7 +26,7 @@ def run_check(path: str, format_: str) -> None:
     if failures:
         failed = counted(failures, "failure", "failures")
         raise OperationalError(f"The check failed, with {failed} and {warnings}.")
-    print(f"The check passed, with {warnings}.", file=sys.stderr)
+    say(f"The check passed, with {warnings}." if findings else "The check passed.")
 
 
 def _formatted(findings: list[Finding], format_: str) -> str:

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 
-from dpsql.cli.formats import printable
+from dpsql.cli.formats import printable, say
 from dpsql.errors import PolicyError
 from dpsql.owner import toml
 from dpsql.owner.drafting.dialog import Said
@@ -20,7 +20,7 @@ def run_init(arguments: argparse.Namespace) -> None:
     try:
         tables = draft(arguments.files, policy, said, dialog)
     except (KeyboardInterrupt, EOFError):
-        _say("\nCancelled. Nothing was written.")
+        say("\nCancelled. Nothing was written.")
         raise SystemExit(130) from None
     except PolicyError as error:
         raise PolicyError(f"{str(error).rstrip()}\nNothing was written.") from None
@@ -28,9 +28,9 @@ def run_init(arguments: argparse.Namespace) -> None:
     for line in _summary(tables):
         print(printable(line), flush=True)
     for warning in _warnings(tables):
-        _say(f"Warning: {warning}")
+        say(f"Warning: {warning}")
     option = "" if policy == "dpsql.toml" else f" -p {shlex.quote(policy)}"
-    _say(f"Read it through, choose the budget, and then run:  dpsql check{option}")
+    say(f"Read it through, choose the budget, and then run:  dpsql check{option}")
 
 
 def _summary(tables: Sequence[DraftTable]) -> Iterator[str]:
@@ -78,7 +78,7 @@ class _Questions:
         return self._read(default)
 
     def tell(self, message: str) -> None:
-        _say(message)
+        say(message)
 
     def _read(self, default: str) -> str:
         prompt = f"[{default}] > " if default else "> "
@@ -86,7 +86,3 @@ class _Questions:
         if not (line := sys.stdin.buffer.readline()):
             raise EOFError
         return line.decode(sys.stdin.encoding, "replace").strip() or default
-
-
-def _say(message: str) -> None:
-    print(printable(message, lines=True), file=sys.stderr, flush=True)

@@ -2,6 +2,8 @@
 
 import io
 import os
+import re
+from decimal import ROUND_DOWN, Context
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
@@ -20,7 +22,7 @@ from dpsql.cli.script import feed
 from dpsql.cli.terminal import Terminal
 from dpsql.errors import Error, OperationalError
 
-_HABITS = {"help": ".help", "show tables": ".tables", "\\d": ".tables"}
+_HABITS = {"help": ".help", "show tables": ".tables", "\\d": ".tables", "\\dt": ".tables"}
 _HABITS |= dict.fromkeys(("exit", "quit", "\\q"), ".quit")
 
 
@@ -73,7 +75,10 @@ def _is_finished(text: str) -> bool:
 
 def _habit(text: str) -> str | None:
     """The command for what people type out of habit from other shells."""
-    return _HABITS.get(" ".join(text.lower().strip().rstrip(";").split()))
+    words = " ".join(text.lower().strip().rstrip(";").split())
+    if table := re.fullmatch(r'(?:describe|desc|\\d) (\w+|"[^"]+")', words):
+        return f".schema {table[1]}"
+    return _HABITS.get(words)
 
 
 def _budget(terminal: Terminal) -> tuple[str, str]:
@@ -82,8 +87,9 @@ def _budget(terminal: Terminal) -> tuple[str, str]:
         budget = terminal.session.records.budget()
     except OperationalError:
         return "no ledger", " The ledger cannot be read: .budget says why"
+    left = Context(6, ROUND_DOWN).create_decimal(repr(budget.remaining.epsilon))  # so affordable
     return (
-        f"ε {budget.remaining.epsilon:.6g} left",
+        f"ε {float(left):g} left",
         f" Remaining: {budget.remaining} │ A query: {terminal.session.offer} │ .help",
     )
 

@@ -19,6 +19,8 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
             f"The groups are not public, so those of fewer than about {known.threshold:,.6g} "
             "people are withheld, and larger ones may be if their people are in other groups too."
         )
+        if not (known.groups or known.chosen):
+            yield "No group was large enough to show. Group by something coarser, or spend more ε."
         if table.sets is not None and table.outputs:
             yield "Totals cover the groups shown, and leave out those that are withheld."
     yield from known.chosen.notes if known.chosen else ()

@@ -104,7 +104,9 @@ def _read_toml(place: Place) -> dict[str, Any]:
         problem, fix = "is not UTF-8 text", "Save it as UTF-8."
     except (ValueError, RecursionError) as error:
         problem, fix = f"is not valid TOML: {error}", ""
-    raise place.error(problem, fix)
+    if not place.file.lower().endswith(".toml"):
+        fix += " If this is a file of data, draft a policy for it with `dpsql init FILE`."
+    raise place.error(problem, fix.strip())
 
 
 def _total(budget: Section) -> Cost:

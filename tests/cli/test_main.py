@@ -182,3 +182,20 @@ def test_a_cold_start_imports_only_what_it_uses(run, monkeypatch, format_, drawn
     heavy = {"opendp.prelude", "pandas", "prompt_toolkit", "pyarrow", "pygments", "rich", "scipy"}
     assert sorted(imported & heavy) == drawn
     assert "Charged ε = 1." in done.stderr
+
+
+def test_a_newcomers_first_tries_are_told_the_way(run, tmp_path):
+    status, _, err = run(COUNT)
+    assert (status, "give SQL after -c" in err) == (2, True)
+    (tmp_path / "t.csv").write_text("id,x\n1,2\n")
+    for data in ("t.csv", "t.parquet"):
+        status, _, err = run("-p", data, "-c", COUNT)
+        assert (status, "`dpsql init FILE`" in err) == (1, True)
+    status, out, _ = run("--version")
+    assert (status, bool(re.fullmatch(r"dpsql \d+\.\d+\.\d+\n", out))) == (0, True)
+
+
+def test_an_answer_with_no_group_says_what_to_do(run):
+    """Each of 400 groups of one person appears with a chance of at most δ."""
+    query = "SELECT COUNT(*) FROM t GROUP BY md5(id::TEXT)"
+    assert "No group was large enough" in run("--delta", "1e-10", "-c", query)[2]

@@ -114,6 +114,7 @@ def test_commands_completion_errors_and_history(start):
     shell.run(".tables" + ENTER, "snacks +│ private, through visits")
     shell.run(".schema members" + ENTER, "age +│ INTEGER +│ from 0 to 100")
     assert "phone" not in shell.text
+    shell.run("DESCRIBE poll;" + ENTER, "mark +│ INTEGER +│ from 0 to 10 ")
     shell.run(".tabels" + ENTER, "Did you mean `.tables`")
     shell.type("SELECT 1 FROM memb", "members +table")
     shell.type(TAB, "FROM members")
