@@ -1,13 +1,21 @@
-"""Read a private answer into pandas: run `dpsql demo` first, in the same folder."""
+"""Plot an answer with its error bars: run `dpsql demo` first, in the same folder.
 
-import warnings
-
-import pandas as pd
+Needs pandas, pyarrow and matplotlib.
+"""
 
 import dpsql
 
-warnings.filterwarnings("ignore", "pandas only supports SQLAlchemy")
+with dpsql.connect("dpsql-demo/dpsql.toml") as con, con.cursor() as cur:
+    cur.execute(
+        "SELECT month(day) AS month, SUM(total) AS revenue FROM orders GROUP BY 1 ORDER BY 1",
+        epsilon=0.5,
+    )
+    sales = cur.df()
+    sales[["low", "high"]] = [[float(end) for end in revenue] for _, revenue in cur.intervals]
+print(sales.round())
 
-with dpsql.connect("dpsql-demo/dpsql.toml", epsilon=0.5) as con:
-    people = pd.read_sql("SELECT country, plan, COUNT(*) AS n FROM people GROUP BY ALL", con)
-print(people.pivot(index="country", columns="plan", values="n"))
+bars = [[sales.revenue - sales.low, sales.high - sales.revenue]]
+axes = sales.plot.bar(x="month", y="revenue", yerr=bars, capsize=4, rot=0, legend=False)
+axes.set_title("Revenue by month, with 95% intervals")
+axes.figure.savefig("revenue.png")
+print("Wrote revenue.png.")

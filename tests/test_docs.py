@@ -1,14 +1,16 @@
-"""The examples in the README, docs/ and examples/ run on the demo shop."""
+"""The commands and examples in the README, docs/ and examples/ run on the demo shop."""
 
 import json
 import re
 import runpy
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 from serving import serving
+from support import BOUNDLESS, EXACT
 
 import dpsql
 from dpsql.analysis.syntax.functions import SCALARS
@@ -19,6 +21,7 @@ from dpsql.policy.load import load
 from dpsql.policy.server import Serving
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 def read(page):
@@ -27,6 +30,13 @@ def read(page):
 
 def block(page, language):
     return re.search(f"```{language}\n(.*?)```", read(page), re.DOTALL)[1]
+
+
+def commands(page):
+    """The arguments of each line of the page's shell blocks that runs dpsql."""
+    text = "".join(re.findall("```sh\n(.*?)```", read(page), re.DOTALL))
+    lines = re.findall("^dpsql (.*)", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.fixture(scope="module")
@@ -70,28 +80,82 @@ def test_the_sql_page():
     assert set(" ".join(listed).replace("`", "").split()) == SCALARS
 
 
+def test_the_public_names_are_listed():
+    listed = read("docs/python.md").partition("| kind | names |")[2].partition("\n\n")[0]
+    assert sorted(re.findall(r"`(\w+)`", listed)) == sorted(dpsql.__all__)
+
+
+def test_the_owners_guide():
+    Path("dpsql.toml").unlink()
+    Path("visits.csv").write_text("person_id,day\n1,03/04/2025\n2,05/06/2025\n")
+    draft, check, ambiguous = commands("docs/owners.md")
+    assert [main(draft), main(check), main(["-c", "SELECT COUNT(*) FROM orders"])] == [0, 0, 0]
+    Path("dpsql.toml").unlink()
+    assert [main(ambiguous[:2]), main(ambiguous)] == [1, 0]
+
+
+def test_the_files_and_limits_pages():
+    Path("survey.csv").write_text("paid;born;shipped\n" + "1,5;03/04/2025;03/04/2025\n" * 50)
+    parts = BOUNDLESS, block("docs/limits.md", "toml"), block("docs/files.md", "toml")
+    Path("dpsql.toml").write_text("".join(parts))
+    with dpsql.connect(epsilon=EXACT) as con:
+        query = "SELECT AVG(paid), AVG(month(born)), AVG(month(shipped)) FROM survey"
+        assert con.cursor().execute(query).fetchone() == pytest.approx((1.5, 4, 3), abs=0.01)
+
+
+def test_the_engines_policies_load():
+    """The tests on real engines go on from there."""
+    Path("dpsql.toml").write_text(block("docs/postgres.md", "toml"))
+    assert load("dpsql.toml").tables["orders"].source == "sales.orders"
+    Path("dpsql.toml").write_text(block("README.md", "toml") + block("docs/spark.md", "toml"))
+    assert load("dpsql.toml").url == "spark:local"
+
+
+def test_every_command_shown_exists():
+    shown = [words for page in PAGES for words in commands(page)]
+    assert {parse_arguments(words).command for words in shown} >= {None, "init", "serve"}
+    targets = {
+        target for page in PAGES for target in re.findall(r"(?:^|`)make ([\w-]+)", read(page), re.M)
+    }
+    assert targets == set(re.search(r"\.PHONY: (.*)", read("Makefile"))[1].split())
+
+
+EXAMPLES = {
+    "first_query.py": r"delivered: \d+\.\d\d \(95% interval",
+    "pandas_plot.py": r"revenue +low +high(\n.*){12}\nWrote revenue.png",
+    "foreign_key.py": r"under 65: \d+\.\d\d a test\n(.*\n)?Refused",
+    "large_parquet.py": r"200,000 rows(.*\n){5}zone 5: [\d,]+ rides",
+    "served.py": r"'pro', \d+\)\nThe budget cannot pay",
+}
+
+
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_the_examples(script, monkeypatch, capsys):
     monkeypatch.chdir("..")
+    monkeypatch.setattr(sys, "argv", [script.name, "200000"])
+    monkeypatch.setenv("MPLBACKEND", "agg")
     runpy.run_path(str(script))
-    assert len(capsys.readouterr().out.splitlines()) > 3
-    with dpsql.connect("dpsql-demo/dpsql.toml") as con:
-        assert con.budget().spent.epsilon > 0
+    assert re.search(EXAMPLES[script.name], capsys.readouterr().out)
+    assert script.name in read("docs/python.md")
 
 
-def test_the_server_and_api_pages(capsys):
-    *setup, serve = (
-        shlex.split(line, comments=True) for line in block("docs/server.md", "sh").splitlines()
-    )
-    assert parse_arguments(serve[1:]).command == "serve"
+def test_the_server_and_api_pages(capsys, monkeypatch):
+    *setup, serve, ask = commands("docs/server.md")
+    assert parse_arguments(serve).command == "serve"
+    assert commands("README.md") == [*setup, serve]
     Path("dpsql.toml").write_text(block("docs/policy.md", "toml") + block("docs/server.md", "toml"))
     assert load("dpsql.toml").server == Serving(min_epsilon=0.01)
-    assert [main(words[1:]) for words in setup] == [0, 0]
+    assert [main(words) for words in setup] == [0, 0]
     token = capsys.readouterr().out.split()[-1]
     with serving("dpsql.toml") as served:
         reply = served.send(
             "/v1/query", token, shlex.split(block("docs/api.md", "sh"))[-1].encode()
         )
+        monkeypatch.setenv("DPSQL_TOKEN", token)
+        assert main([served.url if "://" in word else word for word in ask]) == 0
+        connecting = re.sub('https://[^"]+', served.url, block("docs/server.md", "python"))
+        exec(connecting, names := {"dpsql": dpsql, "token": token})
+        assert names["con"].budget().total.epsilon == 2
         routes = served.send("/v1/openapi.json", token).json["paths"]
     shown = json.loads(block("docs/api.md", "json"))
     assert reply.json | {name: shown[name] for name in ("rows", "intervals")} == shown
@@ -101,7 +165,7 @@ def test_the_server_and_api_pages(capsys):
 
 
 def test_links_lead_to_files():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         for target in re.findall(r"\]\((.*?)\)", read(page)):
             name, _, anchor = target.partition("#")
             file = page.parent / name if name else page
