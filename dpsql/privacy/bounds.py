@@ -31,6 +31,8 @@ _FAINT = 12  # below this a bound far too large would be chosen now and then
 _SURE = 40  # below this the prior can outweigh the data
 _AMPLE = 80
 
+_AGAINST_SIGNS = 2.5  # nats
+
 _TRUSTED = 10  # rows
 _LOOSE = 3  # a declared limit is given up only for one that is this many times smaller
 _MODEST = 100  # rows, up to which a declared limit stands when there are too few people to test it
@@ -81,7 +83,7 @@ def learn(
     choice = _to_choose(heads, spare, epsilon, (epsilon - spent) / Fraction(2 + both_ends, 2))
     top, spent = _magnitude(counts, search, heads, choice, spare), spent + choice
     near_end = min(max(choice / 2, epsilon * _LEAST), epsilon - spent) * both_ends
-    low, high = _near_end(people, top, near_end) if near_end else (-top, top)
+    low, high = _near_end(people, top, heads, near_end) if near_end else (-top, top)
     return Learned(Range(edge(low), edge(high)), can_learn(heads, choice), heads, spent + near_end)
 
 
@@ -191,8 +193,13 @@ def _magnitude(
     return list(counts)[noise.noisy_max(scores, _PERSON, epsilon)]
 
 
-def _near_end(people: Histogram, top: int, epsilon: Fraction) -> tuple[int, int]:
-    """Choose among ranges with one end at ±top. A person costs each range that misses them 1."""
+def _near_end(people: Histogram, top: int, heads: int, epsilon: Fraction) -> tuple[int, int]:
+    """Choose among ranges with one end at ±top. A person costs each range that misses them 1.
+
+    Few columns have both signs, so the prior is against that, but by no more than a fiftieth of
+    the people would outweigh.
+    """
+    against_signs = min(_AGAINST_SIGNS, float(heads * epsilon / 50))
     inner = [top - gap for gap in (2, 4, 8) if top - gap > 0]
     ends = [-top, *(-end for end in inner[2:]), 0, *inner]
     ranges = sorted({(end, top) for end in ends} | {(-top, -end) for end in ends})
@@ -201,6 +208,6 @@ def _near_end(people: Histogram, top: int, epsilon: Fraction) -> tuple[int, int]
         # A bin is named by its outer edge, so a range's inner end leaves out the bin of its name.
         first, last = low + (low > 0), high - (high < 0)
         missed = sum(n for (least, most), n in people.items() if least < first or most > last)
-        nats = math.log((edge(high) - edge(low)) / edge(top))
+        nats = math.log((edge(high) - edge(low)) / edge(top)) + against_signs * (low < 0 < high)
         scores.append(-missed * _PERSON - round(Fraction(nats) * _PERSON / epsilon))
     return ranges[noise.noisy_max(scores, _PERSON, epsilon)]

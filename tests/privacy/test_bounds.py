@@ -77,6 +77,15 @@ def test_a_range_is_found_at_any_scale_despite_an_outlier(size):
     assert sum(learned.values.low <= value <= learned.values.high for value in values) > 4000
 
 
+def test_a_range_has_both_signs_mostly_where_the_values_do():
+    """Positive values get a negative end at most 1 time in 10, so in over 24 of 60 draws with a
+    chance under 1e-9. Missing a tenth of the people costs 60 nats."""
+    values = [1 + i % 100 for i in range(20_000)]
+    positive, signed = histogram(values), histogram(values + [-50] * 2000)
+    assert sum(learn(positive, Fraction(2, 5)).values.low < 0 for _ in range(60)) <= 24
+    assert all(learn(signed, Fraction(2, 5)).values.low < 0 for _ in range(10))
+
+
 def test_with_a_large_epsilon_nobody_is_clipped():
     people = histogram([-3, 0.001, 40, 41, 7e5])
     found = bounds.learn(people, bounds.NUMBERS, Fraction(10**5), spare=Fraction(0), both_ends=True)
