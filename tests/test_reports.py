@@ -11,7 +11,7 @@ from scipy import stats
 from support import BOUNDLESS, ZCDP, one_table
 
 import dpsql
-from dpsql.engines import kept
+from dpsql.engines.duckdb import steps
 from dpsql.engines.embedded import fetch
 from dpsql.sql.trees import to_sql
 
@@ -157,7 +157,7 @@ def test_pg_diffix_140_distinct_texts_are_counted_in_a_few_passes(make, monkeypa
     asked = []
     for people in (2, 20_000):
         world = make(ROWS.format(people), POLICY)
-        monkeypatch.setattr(kept, "fetch", partial(_explained, plans := []))
+        monkeypatch.setattr(steps, "fetch", partial(_explained, plans := []))
         ((count,),) = world.rows("SELECT COUNT(DISTINCT concat(uid, 'a')) FROM t")
         assert count == pytest.approx(people, rel=0.01)
         assert not re.search("nested.loop|nl.join|merge.join", "".join(plans), re.IGNORECASE)

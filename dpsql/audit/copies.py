@@ -16,8 +16,8 @@ from dpsql.answer import Answer
 from dpsql.audit.people import People, Rows
 from dpsql.curator.curator import Curator
 from dpsql.engines import Engine, embedded
-from dpsql.engines.duckdb import DuckDBEngine
-from dpsql.engines.kept import Kept
+from dpsql.engines.duckdb.engine import DuckDBEngine
+from dpsql.engines.duckdb.steps import SharedSteps
 from dpsql.ledger import Ledger
 from dpsql.policy.csv import CsvFormat
 from dpsql.policy.model import Nobody, Policy, Table
@@ -103,9 +103,9 @@ class _Remembering(DuckDBEngine):
         self._database.execute(f"SET threads = {threads}")
         self._results: dict[tuple[Expr, str], list[tuple[Any, ...]]] = {}
 
-    def _measure(self, kept: Kept, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
+    def _measure(self, steps: SharedSteps, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         if (key := (query, repr(tables))) not in self._results:
-            self._results[key] = super()._measure(kept, query, *tables)
+            self._results[key] = super()._measure(steps, query, *tables)
         return self._results[key]
 
 

@@ -16,8 +16,8 @@ from dpsql.curator.intervals.released import Released
 from dpsql.curator.sizes import limit_listed
 from dpsql.engines import Engine, Reading
 from dpsql.engines.opening import open_engine
-from dpsql.engines.sandbox import Sandbox
-from dpsql.engines.sealed import Sealed
+from dpsql.engines.sandbox.sandbox import Sandbox
+from dpsql.engines.sandbox.sealed import Sealed
 from dpsql.errors import OperationalError, RefusedError, point_into
 from dpsql.ledger import Ledger, Payer
 from dpsql.policy.model import Policy

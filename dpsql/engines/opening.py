@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dpsql.engines import Engine
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.frames.given import match_frames
 from dpsql.errors import InterfaceError
 from dpsql.policy.model import SPARK_SCHEMES, Policy

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import duckdb
 from sqlglot import exp
 
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.embedded import Connection, fetch, first_line
 from dpsql.engines.sources import Source, open_source
 from dpsql.policy.model import Policy, Table

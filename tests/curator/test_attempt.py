@@ -12,7 +12,7 @@ from support import BOUNDLESS
 import dpsql
 from dpsql import deadline
 from dpsql.curator import rounds, sizes
-from dpsql.engines import rows
+from dpsql.engines.sandbox import rows
 from dpsql.privacy import noise
 
 POLICY = """

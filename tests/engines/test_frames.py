@@ -17,7 +17,7 @@ from support import EXACT, write
 
 import dpsql
 from dpsql.cli.main import main
-from dpsql.engines import duckdb as engine
+from dpsql.engines.duckdb import engine
 from dpsql.engines.frames import store
 from dpsql.engines.opening import open_engine
 from dpsql.policy.load import load

@@ -1,8 +1,8 @@
 import duckdb
 import pytest
 
-from dpsql.engines.kept import Kept
-from dpsql.engines.lookups import drop_needless_distinct
+from dpsql.engines.duckdb.lookups import drop_needless_distinct
+from dpsql.engines.duckdb.steps import SharedSteps
 from dpsql.sql.trees import template, to_sql
 
 ORDERS = "SELECT i AS order_id, i % 50 AS id FROM range(100) t(i)"
@@ -29,14 +29,14 @@ def test_a_key_that_comes_to_be_listed_twice_doubles_no_row(make):
 def test_a_key_that_is_doubled_while_a_query_runs_doubles_no_row(make, monkeypatch):
     world = make({"orders": ORDERS, "items": "SELECT i AS order_id FROM range(100) t(i)"}, POLICY)
     world.rows("SELECT COUNT(*) FROM items")
-    twice, rows = [duckdb.sql(f"{ORDERS} UNION ALL {ORDERS}")], Kept.rows
+    twice, rows = [duckdb.sql(f"{ORDERS} UNION ALL {ORDERS}")], SharedSteps.rows
 
     def rewriting(*arguments):
         while twice:
             twice.pop().write_parquet(str(world.policy.with_name("orders.parquet")))
         return rows(*arguments)
 
-    monkeypatch.setattr(Kept, "rows", rewriting)
+    monkeypatch.setattr(SharedSteps, "rows", rewriting)
     assert world.rows("SELECT COUNT(*) FROM items") == [(100,)]
 
 

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 from saved_files import faults, guesses, rows
 
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.policy.load import load
 
 DAY = dt.date(2024, 1, 31)

@@ -14,7 +14,7 @@ from support import one_table, write
 
 import dpsql
 from dpsql.cli.main import main
-from dpsql.engines.duckdb import DuckDBEngine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.ledger import Ledger, file
 from dpsql.privacy.accounting import Accounting, Cost
 

@@ -1,8 +1,7 @@
-"""The second DuckDB. It has no file access and never holds a private row.
+"""Bind and run queries on public and noisy rows.
 
-It has each table's visible columns, the rows of the public tables that have been asked about,
-and noisy tables for as long as one query needs them. So what runs here needs no proof, and its
-messages can be shown.
+The sandbox has each table's visible columns, the rows of the public tables that have been asked
+about, and noisy tables for as long as one query needs them.
 """
 
 import threading
@@ -25,8 +24,8 @@ from dpsql.engines.embedded import (
     interruptible,
     session,
 )
-from dpsql.engines.rows import MAX_ROWS, read
-from dpsql.engines.sealed import Sealed
+from dpsql.engines.sandbox.rows import MAX_ROWS, read
+from dpsql.engines.sandbox.sealed import Sealed
 from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema

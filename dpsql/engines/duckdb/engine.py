@@ -1,4 +1,4 @@
-"""The engine that reads the owner's data: an embedded DuckDB."""
+"""Run SQL as it is, on an embedded DuckDB."""
 
 import math
 import shutil
@@ -15,10 +15,10 @@ from sqlglot import exp
 
 from dpsql import deadline
 from dpsql.engines import Reading
+from dpsql.engines.duckdb.lookups import drop_needless_distinct, uniqueness
+from dpsql.engines.duckdb.steps import SharedSteps
 from dpsql.engines.embedded import Connection, connect, first_line, session
 from dpsql.engines.frames.store import store_frames
-from dpsql.engines.kept import Kept
-from dpsql.engines.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.sources import DATABASE, Source, open_source
 from dpsql.errors import OperationalError, PolicyError, RefusedError
 from dpsql.policy.model import ForeignKey, Policy, Table
@@ -113,7 +113,7 @@ class DuckDBEngine:
         The steps that its queries share are computed once, and dropped when the block ends.
         """
         with session(self._database) as cursor:
-            yield partial(self._measure, Kept(cursor))
+            yield partial(self._measure, SharedSteps(cursor))
 
     @contextmanager
     def stream(self, query: exp.Expr) -> Iterator[object]:
@@ -131,13 +131,13 @@ class DuckDBEngine:
         self._database.close()
         self._remove_spill()
 
-    def _measure(self, kept: Kept, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
+    def _measure(self, steps: SharedSteps, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         trusted: dict[str, object] = {}  # the versions of the files whose keys were unique
         try:
-            drop_needless_distinct(quick := copied(query), partial(self._is_unique, kept, trusted))
-            rows = kept.rows(quick, tables)
+            drop_needless_distinct(quick := copied(query), partial(self._is_unique, steps, trusted))
+            rows = steps.rows(quick, tables)
             still = all(self._opened[name][0].version() == seen for name, seen in trusted.items())
-            return rows if still else kept.rows(copied(query), tables)
+            return rows if still else steps.rows(copied(query), tables)
         except (duckdb.Error, UnicodeError, OSError) as error:
             out_of_memory = isinstance(error, duckdb.OutOfMemoryException)
         deadline.check()
@@ -148,7 +148,9 @@ class DuckDBEngine:
             "Its message is withheld, as it could quote a row. The query stays charged."
         )
 
-    def _is_unique(self, kept: Kept, trusted: dict[str, object], table: str, name: str) -> bool:
+    def _is_unique(
+        self, steps: SharedSteps, trusted: dict[str, object], table: str, name: str
+    ) -> bool:
         """Asked once for each version of a table's files, of keys that others refer to."""
         if (key := (fold(table), fold(name))) not in self._keys:
             return False
@@ -156,7 +158,7 @@ class DuckDBEngine:
         if not version or source.version() != version:  # a database's view can change unseen
             return False
         if (found := self._keys[key]) is None or found[0] != version:
-            ((unique,),) = kept.rows(uniqueness(table, name), ())
+            ((unique,),) = steps.rows(uniqueness(table, name), ())
             found = self._keys[key] = (version, unique)
         if found[1]:
             trusted.setdefault(table, version)

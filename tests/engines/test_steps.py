@@ -6,7 +6,7 @@ from support import BOUNDLESS, one_table
 
 import dpsql
 from dpsql.curator import rounds
-from dpsql.engines import kept
+from dpsql.engines.duckdb import steps
 from dpsql.rewrite.rows import read_once
 from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import template, to_sql
@@ -26,13 +26,13 @@ QUERIES = [
 
 @pytest.fixture
 def statements(monkeypatch):
-    seen, fetch = [], kept.fetch
+    seen, fetch = [], steps.fetch
 
     def spy(cursor, query):
         seen.append(to_sql(query))
         return fetch(cursor, query)
 
-    monkeypatch.setattr(kept, "fetch", spy)
+    monkeypatch.setattr(steps, "fetch", spy)
     return seen
 
 
@@ -44,7 +44,7 @@ def test_a_round_gives_what_its_sql_gives_when_run_alone(make, sql, epsilon):
 
     def engine(query, *tables):
         for table in tables:
-            kept.load(world.plain, table)
+            steps.load(world.plain, table)
         results.append(Counter(found := measure(query, *tables)))
         assert results[-1] == Counter(world.plain.execute(to_sql(query)).fetchall())
         return found

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 
 from dpsql.engines.embedded import connect
-from dpsql.engines.rows import MAX_BYTES
+from dpsql.engines.sandbox.rows import MAX_BYTES
 
 _MEMORY_SHARE = 0.5  # of a limit, for this DuckDB; the rows that it hands over get as much again
 _SPILL_SHARE = 4  # times the limit

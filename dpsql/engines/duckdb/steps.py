@@ -18,7 +18,7 @@ from dpsql.sql.trees import Expr, select, to_sql
 from dpsql.sql.views import is_shared, names_in
 
 
-class Kept:
+class SharedSteps:
     """The temporary tables of one cursor, which go when it is closed."""
 
     def __init__(self, cursor: Connection) -> None:
