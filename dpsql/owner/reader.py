@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import duckdb
 from sqlglot import exp
@@ -14,21 +14,6 @@ from dpsql.engines.sources import Source, open_source
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import Expr, cast, select, to_sql
 from dpsql.sql.views import source_table
-
-
-class Asker(Protocol):
-    """Runs the check's aggregate queries, on any engine."""
-
-    @property
-    def policy(self) -> Policy: ...
-
-    def rows(self, query: Expr) -> list[tuple[Any, ...]]: ...
-
-    def keep(self, name: str, query: Expr) -> Expr:
-        """An item of FROM that has the query's rows."""
-
-    def text(self, value: Expr, type_: str) -> Expr:
-        """A value as it is shown to the owner, or NULL if it cannot be."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +40,7 @@ class Reader:
     def rows(self, query: Expr) -> list[tuple[Any, ...]]:
         return fetch(self.cursor, query)
 
-    def keep(self, name: str, query: Expr) -> exp.Table:
+    def as_table(self, name: str, query: Expr) -> exp.Table:
         """The query's rows as a temporary table."""
         table = exp.table_(name, quoted=True)
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])

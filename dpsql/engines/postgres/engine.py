@@ -12,7 +12,7 @@ from dpsql.engines.postgres.copying import copied
 from dpsql.engines.postgres.dialect import Postgres
 from dpsql.engines.postgres.snapshot import Snapshot
 from dpsql.engines.postgres.transactions import Pool, Rejected, Transaction
-from dpsql.engines.remote import RemoteEngine, Run
+from dpsql.engines.translation.engine import Run, TranslatingEngine
 from dpsql.engines.translation.statement import Statement
 from dpsql.engines.translation.values import Unsupported
 from dpsql.policy.model import Nobody, Policy, Table
@@ -26,7 +26,7 @@ class _Current(threading.local):
     snapshot: Snapshot | None = None
 
 
-class PostgresEngine(RemoteEngine):
+class PostgresEngine(TranslatingEngine):
     """Each thread's statement has a snapshot of its own, on a connection of its own."""
 
     def __init__(self, policy: Policy) -> None:

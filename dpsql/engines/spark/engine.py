@@ -11,14 +11,14 @@ from typing import Any
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines.remote import RemoteEngine, Run
 from dpsql.engines.sources import is_file
 from dpsql.engines.spark.calls import Fault, Session, call, tidy
 from dpsql.engines.spark.dialect import Spark, quoted
 from dpsql.engines.spark.files import Files
 from dpsql.engines.spark.session import Sessions, is_here, plan
-from dpsql.engines.spark.sources import Found, Remote, Shaping, is_uri
+from dpsql.engines.spark.sources import Found, Native, Shaping, is_uri
 from dpsql.engines.spark.steps import Checkpoints, new_name, whole
+from dpsql.engines.translation.engine import Run, TranslatingEngine
 from dpsql.engines.translation.scalars import Scalars
 from dpsql.engines.translation.statement import Statement, Stored
 from dpsql.engines.translation.values import ZONED, Value
@@ -40,7 +40,7 @@ class _Visit:
     versions: dict[str, object] = field(default_factory=dict)
 
 
-class SparkEngine(RemoteEngine):
+class SparkEngine(TranslatingEngine):
     """Spark's messages quote values and paths, so none is passed on."""
 
     dialect = Spark()
@@ -49,7 +49,7 @@ class SparkEngine(RemoteEngine):
         self._sessions = Sessions(policy, given)
         super().__init__()
         self._tables, self._thread = policy.tables, threading.local()
-        self._readers: dict[str, Files | Remote] = {}
+        self._readers: dict[str, Files | Native] = {}
         self._types: dict[str, Mapping[str, str]] = {}
         try:
             for key, table in policy.tables.items():
@@ -123,13 +123,13 @@ class SparkEngine(RemoteEngine):
             finally:
                 tidy(checkpoints.close)
 
-    def _reader(self, table: Table, policy: Policy) -> Files | Remote:
+    def _reader(self, table: Table, policy: Policy) -> Files | Native:
         cast = Scalars(self.dialect, self._oracle, {}).cast
         shaping = Shaping(table, policy, partial(self._pinned, table), cast)
         is_path = os.path.exists(policy.folder / table.source) or "*" in table.source
         if not is_uri(table.source) and (is_path or is_file(table.source, policy.folder)):
             return Files(table, policy, shaping)
-        return Remote(table, shaping)
+        return Native(table, shaping)
 
     def _open(self, table: Table, spark: Session) -> None:
         try:

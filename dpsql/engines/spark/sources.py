@@ -83,7 +83,7 @@ class Shaping:
         return []
 
 
-class Remote:
+class Native:
     """A table or view of the catalog, or Parquet at a URI."""
 
     def __init__(self, table: Table, shaping: Shaping) -> None:

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from dpsql.errors import OperationalError, PolicyError
+from dpsql.owner.checking.asker import Asker, asking_engine
 from dpsql.owner.checking.budget import check_budget, check_ledger
 from dpsql.owner.checking.cells import check_cells, check_guesses
 from dpsql.owner.checking.finding import Finding, Topic
 from dpsql.owner.checking.people import People
 from dpsql.owner.checking.values import check_values
-from dpsql.owner.reader import Asker, blaming, reading
-from dpsql.owner.remote import reading_remotely
+from dpsql.owner.reader import blaming, reading
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Policy, Table, Unit
 from dpsql.policy.schema import Schema, fit
 from dpsql.sql.types import NUMBERS, Kind, fold, kind
@@ -22,9 +22,9 @@ _Types = Mapping[str, Mapping[str, str]]  # of each column of each table that co
 def check(policy: Policy) -> list[Finding]:
     """All findings, failures first. A table that cannot be read does not hide the others'."""
     findings, people = list[Finding](), 0
-    opening = _on_a_server if policy.url else _embedded
-    with _noting(findings), opening(policy, findings) as (reader, types):
-        people = _check_tables(reader, types, findings)
+    opening = _on_another_engine if policy.url else _embedded
+    with _noting(findings), opening(policy, findings) as (asker, types):
+        people = _check_tables(asker, types, findings)
     findings += [*check_budget(policy.budget, people), *check_ledger(policy)]
     return sorted(findings, key=lambda finding: not finding.is_failure)
 
@@ -42,24 +42,24 @@ def _embedded(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, 
 
 
 @contextmanager
-def _on_a_server(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, _Types]]:
-    with reading_remotely(policy) as reader:
-        findings += (Finding(Topic.SOURCE, str(e), table=t) for t, e in reader.unopened.items())
-        yield reader, reader.engine.columns
+def _on_another_engine(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, _Types]]:
+    with asking_engine(policy) as asker:
+        findings += (Finding(Topic.SOURCE, str(e), table=t) for t, e in asker.unopened.items())
+        yield asker, asker.engine.columns
 
 
-def _check_tables(reader: Asker, types: _Types, findings: list[Finding]) -> int:
+def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
     """Add their findings, and return the most people that any has."""
-    policy, schema, rows = reader.policy, {}, {}
+    policy, schema, rows = asker.policy, {}, {}
     for key, table in sorted(policy.tables.items(), key=lambda item: len(_path(item[1], policy))):
         path = _path(table, policy)
         if table.name in types and all(above in schema for above in list(path)[1:]):
             with _noting(findings, table), blaming(table):
                 entry = fit(replace(policy, tables=path), types)[key]
-                rows[key], found = check_values(reader, entry)
+                rows[key], found = check_values(asker, entry)
                 schema[key] = entry
                 findings += found
-    people, sizes = People(reader, schema), [0]
+    people, sizes = People(asker, schema), [0]
     for key, entry in schema.items():
         if isinstance(entry.table.whose, OneRowPerPerson):
             sizes.append(rows[key])

@@ -1,8 +1,8 @@
 """Follow each row to its person, and count the rows and keys that have none, or two.
 
 Each key that foreign keys refer to is read once, into a table with its person. So a table is read
-once for itself and once for each such key, however long the path below it is. On a
-server, where no table is made, the path above it is read each time.
+once for itself and once for each such key, however long the path below it is. On another
+engine than DuckDB, where no table is made, the path above it is read each time.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from dpsql.owner.checking.asker import Asker
 from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
-from dpsql.owner.reader import Asker
 from dpsql.policy.model import ForeignKey, Unit
 from dpsql.policy.schema import Schema, TableSchema
 from dpsql.sql.trees import Expr, aliased, column, named, select, template, try_cast
@@ -52,7 +52,7 @@ _LEFT_OUT = "No query sees a row that belongs to nobody."
 
 @dataclass
 class People:
-    reader: Asker
+    asker: Asker
     schema: Schema
     _keys: dict[tuple[str, str], Expr] = field(default_factory=dict)
 
@@ -64,7 +64,7 @@ class People:
         first = self._text("min(orphan)", entry, own)
         each = _over(self._rows(entry, own), _EACH_PERSON).subquery()
         query = _over(each, _PEOPLE, most=table.max_rows, orphan=first)
-        [(people, over, most, nobodys, blank, orphans, orphan)] = self.reader.rows(query)
+        [(people, over, most, nobodys, blank, orphans, orphan)] = self.asker.rows(query)
         findings = []
 
         def add(topic: Topic, count: int | None, problem: str, fix: str = _LEFT_OUT) -> None:
@@ -84,7 +84,7 @@ class People:
             )
             fix = "They are scaled down, so counts and sums come out low."
             findings.append(Finding(Topic.OVER_MAX_ROWS, problem, fix, table.name, None, over))
-        if isinstance(table.whose, ForeignKey) and self.reader.policy.database:
+        if isinstance(table.whose, ForeignKey) and self.asker.policy.database:
             findings += self._matches(entry, table.whose)
         for name in self._referred_to(entry):
             findings += self._repeats(entry, name)
@@ -100,7 +100,7 @@ class People:
     def _repeats(self, entry: TableSchema, key: str) -> Iterator[Finding]:
         examples = {name: self._text(first, entry, key) for name, first in _EXAMPLES.items()}
         query = _over(self._keys_of(entry, key), _REPEATS, **examples)
-        [(shared, first_shared, repeated, first_repeated)] = self.reader.rows(query)
+        [(shared, first_shared, repeated, first_repeated)] = self.asker.rows(query)
         if shared:
             yield _shared(entry, key, shared, first_shared)
         if repeated:
@@ -113,19 +113,19 @@ class People:
         if entry.stored[fold(link.via)].type == "VARCHAR":
             keys = self._keys_of(self.schema[fold(link.table)], link.key)
             table, via = source_table(entry.table.name), column(link.via)
-            [(shared, first)] = self.reader.rows(
+            [(shared, first)] = self.asker.rows(
                 template(_MATCHES, via=via, table=table, keys=aliased(keys, "k"))
             )
             if shared:
                 yield _shared(entry, link.via, shared, first)
 
     def _text(self, value: str, entry: TableSchema, name: str) -> Expr:
-        return self.reader.text(template(value), entry.stored[fold(name)].type)
+        return self.asker.text(template(value), entry.stored[fold(name)].type)
 
     def _keys_of(self, entry: TableSchema, key: str) -> Expr:
         if (known := (entry.table.name, fold(key))) not in self._keys:
             query = _over(self._rows(entry, key), _KEYS)
-            self._keys[known] = self.reader.keep(f"keys_{len(self._keys)}", query)
+            self._keys[known] = self.asker.as_table(f"keys_{len(self._keys)}", query)
         return self._keys[known]
 
     def _rows(self, entry: TableSchema, name: str) -> Expr:

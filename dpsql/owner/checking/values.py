@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from dpsql.owner.checking.asker import Asker
 from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
-from dpsql.owner.reader import Asker
 from dpsql.policy.schema import Column, TableSchema
 from dpsql.sql.trees import Expr, call, column, literal, select, template, try_cast
 from dpsql.sql.types import Kind, kind
@@ -29,7 +29,7 @@ class _Test:
     fix: str
 
 
-def check_values(reader: Asker, entry: TableSchema) -> tuple[int, list[Finding]]:
+def check_values(asker: Asker, entry: TableSchema) -> tuple[int, list[Finding]]:
     """The number of rows too. Every visible column is read, so that a damaged one shows."""
     name, visible = entry.table.name, entry.visible.values()
     tests = [test for found in visible for test in _tests(found)]
@@ -38,9 +38,9 @@ def check_values(reader: Asker, entry: TableSchema) -> tuple[int, list[Finding]]
         cell = column(test.column.name)
         least = template("min($cell) FILTER (WHERE $fails)", cell=cell, fails=test.fails)
         items.append(template("count(*) FILTER (WHERE $fails)", fails=test.fails))
-        items.append(reader.text(least, test.column.type))
+        items.append(asker.text(least, test.column.type))
     items += (call("count", column(found.name)) for found in visible)
-    [(rows, *results)] = reader.rows(select(items, source_table(name)))
+    [(rows, *results)] = asker.rows(select(items, source_table(name)))
     findings = []
     for test, count, example in zip(tests, results[::2], results[1::2], strict=False):
         if count:

@@ -106,7 +106,7 @@ class Links:
     def _key(self, key: Candidate) -> _Key:
         if key not in self._keys:
             query = template(_KEY, key=column(key.name, key.table), table=source_table(key.table))
-            values = self.reader.keep(f"keys_{len(self._keys)}", query)
+            values = self.reader.as_table(f"keys_{len(self._keys)}", query)
             [(count, rows, span)] = self.reader.rows(template(_SIZE, k=values))
             is_dense = span is not None and span < 10 * count
             self._keys[key] = _Key(values, count, rows or 0, is_dense)

@@ -23,7 +23,7 @@ from dpsql.stops import BadValue
 Run = Callable[[Statement], Sequence[Sequence[Any]]]
 
 
-class RemoteEngine(ABC):
+class TranslatingEngine(ABC):
     """An engine sets its dialect, and then adds each table of the policy."""
 
     dialect: Dialect

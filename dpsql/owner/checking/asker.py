@@ -1,10 +1,10 @@
-"""Read a policy's tables exactly on PostgreSQL or Spark. Only aggregates leave the engine."""
+"""Ask exact questions of a policy's tables, on any engine."""
 
 import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from sqlglot import exp
 
@@ -16,8 +16,25 @@ from dpsql.sql.keys import as_text, can_be_key
 from dpsql.sql.trees import Expr
 
 
+class Asker(Protocol):
+    """Runs the check's aggregate queries. On DuckDB that is a `Reader`."""
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def rows(self, query: Expr) -> list[tuple[Any, ...]]: ...
+
+    def as_table(self, name: str, query: Expr) -> Expr:
+        """An item of FROM that has the query's rows."""
+
+    def text(self, value: Expr, type_: str) -> Expr:
+        """A value as it is shown to the owner, or NULL if it cannot be."""
+
+
 @dataclass(frozen=True)
-class RemoteReader:
+class EngineAsker:
+    """On PostgreSQL or Spark. Only aggregates leave the engine."""
+
     policy: Policy
     engine: Engine
     unopened: dict[str, PolicyError]  # by the table's name
@@ -32,7 +49,7 @@ class RemoteReader:
         except RefusedError:
             raise OperationalError("The engine cannot run a query of the check.") from None
 
-    def keep(self, name: str, query: Expr) -> Expr:
+    def as_table(self, name: str, query: Expr) -> Expr:
         """It is computed for each use, as the engine may allow no temporary table."""
         return exp.Subquery(this=query)
 
@@ -41,8 +58,8 @@ class RemoteReader:
 
 
 @contextmanager
-def reading_remotely(policy: Policy) -> Iterator[RemoteReader]:
-    """A reader of the tables that can be opened. The analysts' time limit does not hold for it."""
+def asking_engine(policy: Policy) -> Iterator[EngineAsker]:
+    """An asker of the tables that can be opened. The analysts' time limit does not hold for it."""
     policy, unopened = replace(policy, time_limit=math.inf), {}
     try:
         engine = open_engine(policy)
@@ -51,7 +68,7 @@ def reading_remotely(policy: Policy) -> Iterator[RemoteReader]:
         rest = {key: table for key, table in policy.tables.items() if table.name not in unopened}
         engine = open_engine(replace(policy, tables=rest))
     with closing(engine):
-        yield RemoteReader(policy, engine, unopened)
+        yield EngineAsker(policy, engine, unopened)
 
 
 def _unopened(policy: Policy) -> dict[str, PolicyError]:
