@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from dpsql.answer import Answer
 from dpsql.errors import BudgetError, KeyReused, Unanswered, UnknownToken
-from dpsql.ledger import analysts, kept
+from dpsql.ledger import analysts, encoding
 from dpsql.ledger.analysts import Analyst
 from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry, record_answer
 from dpsql.ledger.shortfall import too_dear
@@ -58,7 +58,7 @@ class Account:
             key, request = (self.claim.key, self.claim.request) if self.claim else (None, None)
             db.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", (id_, analyst.id, key, request))
             analysts.write_spent(db, analyst, after)
-            analysts.add_bytes(db, analyst, query, kept.to_json(list(parameters)), key or "")
+            analysts.add_bytes(db, analyst, query, encoding.to_json(list(parameters)), key or "")
             return id_
 
     def add_delta(self, id_: int, delta: float) -> bool:
@@ -71,7 +71,7 @@ class Account:
             return fits
 
     def keep(self, id_: int, answer: Answer) -> None:
-        text = kept.write_answer(answer)
+        text = encoding.write_answer(answer)
         with self.ledger.file.transaction("IMMEDIATE") as db:
             record_answer(db, id_, text)
             analysts.add_bytes(db, self.analyst, text)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 from dpsql.answer import Answer
 from dpsql.errors import OperationalError
-from dpsql.ledger import kept, tables, totals
+from dpsql.ledger import encoding, tables, totals
 from dpsql.ledger.file import File
 from dpsql.ledger.shortfall import too_dear
 from dpsql.privacy.accounting import Accounting, Budget, Cost, Spent, nothing_spent, valid_delta
@@ -79,7 +79,7 @@ class Ledger:
         raise ValueError(f"the ledger has no entry {id_} with δ = 0")
 
     def keep(self, id_: int, answer: Answer) -> None:
-        text = kept.write_answer(answer)
+        text = encoding.write_answer(answer)
         with self.file.transaction("IMMEDIATE") as db:
             record_answer(db, id_, text)
 
@@ -96,7 +96,7 @@ class Ledger:
         with self.file.transaction() as db:
             found = db.execute("SELECT answer FROM answers WHERE id = ?", (str(id_),)).fetchone()
         with self.file.explained():  # outside the transaction, which holds up charges
-            return kept.read_answer(found[0]) if found else None
+            return encoding.read_answer(found[0]) if found else None
 
     def record(
         self, db: sqlite3.Connection, cost: Cost, query: str, parameters: Sequence[object]
@@ -106,7 +106,7 @@ class Ledger:
             raise too_dear(cost, before.out_of(self.total), self.accounting)
         if not count:
             tables.restart(db, before)
-        entry = (now(), query, kept.to_json(list(parameters)), cost.epsilon, cost.delta)
+        entry = (now(), query, encoding.to_json(list(parameters)), cost.epsilon, cost.delta)
         id_ = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", entry).lastrowid
         totals.write(db, after, count + 1)
         assert id_ is not None
@@ -142,7 +142,7 @@ def as_entry(
     id_: int, at: str, query: str, parameters: str, epsilon: float, delta: float, answered: int
 ) -> Entry:
     time, cost = dt.datetime.fromisoformat(at), Cost(epsilon, delta)
-    return Entry(id_, time, query, kept.from_json(parameters), cost, bool(answered))
+    return Entry(id_, time, query, encoding.from_json(parameters), cost, bool(answered))
 
 
 def now() -> str:

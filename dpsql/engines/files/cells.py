@@ -22,7 +22,7 @@ from dpsql.engines.files.text import (
     private_copy,
     scan_lines,
 )
-from dpsql.engines.files.values import Reading
+from dpsql.engines.files.values import Conversion
 from dpsql.policy.csv import Setting
 from dpsql.policy.model import Table
 from dpsql.policy.schema import require_column
@@ -100,13 +100,13 @@ def scan_cells(
     types, guesses = guess_cells(cursor, columns, texts, delimiter, trusting=first.pinned)
     agreed, guessed = _layout_guesses(table, list(groups))
     found = table.csv.having(*agreed, *guesses)
-    readings = {}
+    conversions = {}
     for c in columns:  # from the format alone, so that a policy which has it reads the same
         own_format = replace(found.of(c.name), missing=markers(table, found, c.name))
-        readings[c.name] = Reading(types[c.name], own_format, c.text, c.is_number)
+        conversions[c.name] = Conversion(types[c.name], own_format, c.text, c.is_number)
     return Scan(
-        select([named(r.value(), name, quoted=True) for name, r in readings.items()], texts),
-        partial(_faults, parts, readings),
+        select([named(c.value(), name, quoted=True) for name, c in conversions.items()], texts),
+        partial(_faults, parts, conversions),
         found,
         tuple(dict.fromkeys([*guessed, *(setting.key for setting in guesses)])),
         tuple(c.name for c in columns if not c.declared_type),
@@ -146,10 +146,10 @@ def _layout_guesses(table: Table, layouts: Sequence[Layout]) -> tuple[list[Setti
 
 
 def _faults(
-    parts: Sequence[_Part], readings: Mapping[str, Reading], cursor: Connection, first: int
+    parts: Sequence[_Part], conversions: Mapping[str, Conversion], cursor: Connection, first: int
 ) -> Iterator[Faults]:
     """Files that have any are read again, through a copy in which each row has its place."""
-    cells = [(name, cause) for name, r in readings.items() if (cause := r.fault()) is not None]
+    cells = [(name, cause) for name, c in conversions.items() if (cause := c.fault()) is not None]
     for part in parts:
         for file in part.files:
             yield from (Faults(None, 1, (Fault(file.name, *loss),)) for loss in file.losses())

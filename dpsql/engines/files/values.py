@@ -34,7 +34,7 @@ NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 
 
 @dataclass(frozen=True)
-class Reading:
+class Conversion:
     """How one column is read."""
 
     type: str

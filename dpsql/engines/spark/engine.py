@@ -161,7 +161,7 @@ class SparkEngine(TranslatingEngine):
             if any(reader.is_named for reader in self._readers.values()):
                 visit.spark = visit.ending.enter_context(self._sessions.fresh())
             else:
-                visit.spark = self._sessions.kept()
+                visit.spark = self._sessions.lasting()
         return visit.spark
 
     def _sql(self, visit: _Visit, statement: Statement) -> str:

@@ -29,18 +29,18 @@ class Sessions:
             _check(given, policy)
         self._url, self._memory_limit, self._given = policy.url, policy.memory_limit, given
         self._root: Session = given
-        self._kept: Session = None
+        self._lasting: Session = None
         self._opening = threading.Lock()
 
-    def kept(self) -> Session:
+    def lasting(self) -> Session:
         """One for many statements, as Spark compiles a query's code anew for each session."""
         with self._opening:
             with suppress(Fault):
-                if self._kept is not None and call(lambda: _is_ours(self._kept)):
-                    return self._kept
-            self._drop_kept()
-            self._kept = self._open()
-            return self._kept
+                if self._lasting is not None and call(lambda: _is_ours(self._lasting)):
+                    return self._lasting
+            self._drop_lasting()
+            self._lasting = self._open()
+            return self._lasting
 
     @contextmanager
     def fresh(self) -> Iterator[Session]:
@@ -54,7 +54,7 @@ class Sessions:
 
     def close(self) -> None:
         """A context is left running, as other connections may have it too."""
-        self._drop_kept()
+        self._drop_lasting()
         self._drop_root()
 
     def _open(self) -> Session:
@@ -88,9 +88,9 @@ class Sessions:
         master = self._url if self._url.startswith("spark://") else self._url.partition(":")[2]
         return launch.session_on("local[*]" if master == "local" else master, self._memory_limit)
 
-    def _drop_kept(self) -> None:
-        if (session := self._kept) is not None:
-            self._kept = None
+    def _drop_lasting(self) -> None:
+        if (session := self._lasting) is not None:
+            self._lasting = None
             tidy(lambda: _close(session))
 
     def _drop_root(self) -> None:

@@ -85,14 +85,14 @@ class Translator:
         if qualify := node.args.get("qualify"):
             if clauses(node) & {"distinct", *_CUTS}:
                 raise Unsupported("this use of QUALIFY")
-            rows = self._kept(columns, _writer_of(qualify, scope).value(qualify.this), rest)
+            rows = self._qualified(columns, _writer_of(qualify, scope).value(qualify.this), rest)
         else:
             rows = self.selected(columns, rest + cut, distinct=distinct)
         rows = scope.summed_up(rows, [*tests, cut, *(value.sql for _, value in columns)])
         is_fenced = clauses(node) & {"group", "distinct", "limit", "offset"}
         return replace(rows, computes=stands_apart(node) or (rows.computes and not is_fenced))
 
-    def _kept(self, columns: Columns, condition: Value, rest: str) -> Rows:
+    def _qualified(self, columns: Columns, condition: Value, rest: str) -> Rows:
         """QUALIFY."""
         scope = Scope(self, self._writer)
         item = scope.add("", self.selected([*columns, ("kept", condition)], rest))

@@ -15,8 +15,8 @@ from dpsql.engines.embedded import first_line
 from dpsql.errors import PolicyError
 from dpsql.owner.drafting.describe import describe
 from dpsql.owner.drafting.dialog import Dialog, Said
+from dpsql.owner.drafting.id_types import common_types
 from dpsql.owner.drafting.identifiers import why_identifier
-from dpsql.owner.drafting.ids import common_types
 from dpsql.owner.drafting.links import Links
 from dpsql.owner.drafting.options import said_csv, said_whose
 from dpsql.owner.drafting.profile import Candidate, profile
