@@ -1,6 +1,9 @@
-"""What both embedded DuckDBs, the engine and the sandbox, need."""
+"""What every DuckDB in this process needs: the engine, the sandbox and the lesser ones."""
 
 import json
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -34,6 +37,12 @@ def connect(**settings: str) -> Connection:
     return duckdb.connect(":memory:", config={**_SETTINGS, **settings})
 
 
+def private_folder(holder: object) -> tuple[str, Callable[[], object]]:
+    """A folder for this user's eyes only, and a way to remove it before `holder` is gone."""
+    folder = tempfile.mkdtemp(prefix="dpsql-")
+    return folder, weakref.finalize(holder, shutil.rmtree, folder, ignore_errors=True)
+
+
 @contextmanager
 def session(database: Connection, *tables: Data, brief: bool = False) -> Iterator[Connection]:
     """A cursor for one thread's use, which alone sees the given tables.
@@ -58,9 +67,20 @@ def interruptible(cursor: Connection) -> Iterator[None]:
         raise OutOfMemory from None
     except (KeyboardInterrupt, RuntimeError) as error:
         cursor.interrupt()  # or closing it would wait for the query
-        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+        if is_ctrl_c(error):
             raise KeyboardInterrupt from None
         raise
+
+
+def is_ctrl_c(error: BaseException) -> bool:
+    """Whether this is how DuckDB passes one on."""
+    return str(error) == "Query interrupted"
+
+
+def described(cursor: Connection, query: exp.Expr) -> dict[str, str]:
+    """The type of each of a query's columns. It is bound, and not run."""
+    found = cursor.sql(to_sql(query))
+    return dict(zip(found.columns, map(str, found.types), strict=True))
 
 
 def fetch(cursor: Connection, query: exp.Expr | str) -> list[tuple[Any, ...]]:

@@ -9,10 +9,10 @@ import duckdb
 from sqlglot import exp
 
 from dpsql.engines.duckdb.engine import DuckDBEngine
-from dpsql.engines.embedded import Connection, fetch, first_line
+from dpsql.engines.embedded import Connection, described, fetch, first_line
 from dpsql.engines.sources import Source, open_source
 from dpsql.policy.model import Policy, Table
-from dpsql.sql.trees import Expr, cast, select, to_sql
+from dpsql.sql.trees import Expr, cast, select
 from dpsql.sql.views import source_table
 
 
@@ -34,8 +34,7 @@ class Reader:
             source = open_source(self.cursor, table, self.policy, {})
             view = source_table(table.name)
             self.rows(exp.Create(this=view, kind="VIEW", replace=True, expression=source.query))
-            found = self.cursor.sql(to_sql(select([exp.Star()], view)))
-        return Opened(table, source, dict(zip(found.columns, map(str, found.types), strict=True)))
+            return Opened(table, source, described(self.cursor, select([exp.Star()], view)))
 
     def rows(self, query: Expr) -> list[tuple[Any, ...]]:
         return fetch(self.cursor, query)

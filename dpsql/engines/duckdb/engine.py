@@ -1,10 +1,7 @@
 """Run SQL as it is, on an embedded DuckDB."""
 
 import math
-import shutil
-import tempfile
 import threading
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
@@ -17,7 +14,14 @@ from dpsql import deadline
 from dpsql.engines import Reading
 from dpsql.engines.duckdb.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.duckdb.steps import SharedSteps
-from dpsql.engines.embedded import Connection, connect, first_line, session
+from dpsql.engines.embedded import (
+    Connection,
+    connect,
+    described,
+    first_line,
+    private_folder,
+    session,
+)
 from dpsql.engines.frames.store import store_frames
 from dpsql.engines.sources import DATABASE, Source, open_source
 from dpsql.errors import OperationalError, PolicyError, RefusedError
@@ -25,6 +29,7 @@ from dpsql.policy.model import ForeignKey, Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import copied, literal, select, to_sql
 from dpsql.sql.types import fold
+from dpsql.sql.views import source_table
 from dpsql.stops import OutOfMemory
 
 _COUNTED_MEMORY = 0.75  # of a limit; the rest is for Python, and what DuckDB does not count
@@ -46,8 +51,7 @@ class DuckDBEngine:
     keeps_steps, translates = True, False
 
     def __init__(self, policy: Policy, frames: Mapping[str, object] | None = None) -> None:
-        spill = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
-        self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        spill, self._remove_spill = private_folder(self)
         most = int(_COUNTED_MEMORY * (policy.memory_limit or 0))
         limit = {"memory_limit": f"{most}B"} if most else {}
         self._database = connect(temp_directory=spill, **limit)
@@ -167,12 +171,12 @@ class DuckDBEngine:
     def _open(self, cursor: Connection, table: Table, before: dict[str, str]) -> dict[str, str]:
         try:
             source = open_source(cursor, table, self._policy, before)
-            view = exp.table_(table.name, SOURCES, quoted=True)
+            view = source_table(table.name)
             create = exp.Create(this=view, kind="VIEW", replace=True, expression=source.query)
             cursor.execute(to_sql(create))
-            found = cursor.sql(to_sql(select([exp.Star()], view)))
+            types = described(cursor, select([exp.Star()], view))
             self._opened[table.name] = (source, source.version())
-            return dict(zip(found.columns, map(str, found.types), strict=True))
+            return types
         except (duckdb.Error, OSError, UnicodeError):
             pass
         fix = "Check that it is whole, has no password, and is of the kind that its name says."

@@ -11,7 +11,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from dpsql.engines.embedded import Connection
+from dpsql.engines.embedded import Connection, described
 from dpsql.engines.files.faults import Faults, find_faults
 from dpsql.engines.files.scan import Scan, union
 from dpsql.engines.files.values import MISSING, matches
@@ -39,7 +39,7 @@ class _Part:
 
 
 def scan_table(cursor: Connection, table: Table, rows: Expr, pinned: Mapping[str, str]) -> Scan:
-    found = _described(cursor, rows)
+    found = _columns_of(cursor, rows)
     part = _Part(rows, {table.source: rows}, {name: (name, found[name]) for name in found})
     return _scan([part], {name: pinned.get(fold(name), found[name]) for name in found})
 
@@ -51,8 +51,8 @@ def scan_parquet(
     if len(files) > 1:
         alike = cursor.execute(to_sql(template(_SCHEMAS, files=_listed(files)))).fetchall()
         groups = [group for (group,) in alike]
-    found = [_described(cursor, _read(group)) for group in groups]
-    names = _names(table, _described(cursor, _read(files)) if groups[1:] else found[0], found)
+    found = [_columns_of(cursor, _read(group)) for group in groups]
+    names = _names(table, _columns_of(cursor, _read(files)) if groups[1:] else found[0], found)
     parts = [
         _Part(
             _read(group),
@@ -141,9 +141,8 @@ def _cause(cell: Expr, type_: str) -> Expr:
     )
 
 
-def _described(cursor: Connection, rows: Expr) -> dict[str, str]:
-    found = cursor.sql(to_sql(select([exp.Star()], rows)))
-    return dict(zip(found.columns, map(str, found.types), strict=True))
+def _columns_of(cursor: Connection, rows: Expr) -> dict[str, str]:
+    return described(cursor, select([exp.Star()], rows))
 
 
 def _read(files: Sequence[str]) -> Expr:

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 from sqlglot import exp
 
-from dpsql.engines.embedded import Connection
+from dpsql.engines.embedded import Connection, is_ctrl_c
 from dpsql.engines.frames.given import no_frame
 from dpsql.errors import OperationalError
 from dpsql.policy.model import Policy, Table
@@ -106,7 +106,7 @@ def _copy(
             cursor.execute(f'INSERT INTO {stored} FROM "incoming rows"')
         cursor.unregister("incoming rows")
     except Exception as error:
-        if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+        if is_ctrl_c(error):
             raise
         return type(error)
     return None

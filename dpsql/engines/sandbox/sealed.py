@@ -1,11 +1,8 @@
 """The sandbox's DuckDB, and its part of the memory limit."""
 
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable
 
-from dpsql.engines.embedded import connect
+from dpsql.engines.embedded import connect, private_folder
 from dpsql.engines.sandbox.rows import MAX_BYTES
 
 _MEMORY_SHARE = 0.5  # of a limit, for this DuckDB; the rows that it hands over get as much again
@@ -21,8 +18,7 @@ class Sealed:
             self.most_bytes = MAX_BYTES
             self.database = connect(enable_external_access="false", temp_directory="")
             return
-        spill = tempfile.mkdtemp(prefix="dpsql-")  # not the engine's, which holds private rows
-        self._remove_spill = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        spill, self._remove_spill = private_folder(self)  # not the engine's, which has private rows
         self.most_bytes = int(_MEMORY_SHARE * memory_limit)
         self.database = connect(
             memory_limit=f"{self.most_bytes}B",

@@ -7,10 +7,8 @@ are read, so dpsql's own reader makes a private copy of such a table as Parquet.
 import math
 import os
 import re
-import shutil
 import tempfile
 import threading
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +18,7 @@ import duckdb
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines.embedded import Connection, connect, fetch, session
+from dpsql.engines.embedded import Connection, connect, described, fetch, private_folder, session
 from dpsql.engines.sources import is_parquet, open_source
 from dpsql.engines.spark import columns
 from dpsql.engines.spark.calls import Fault, Frame, Session
@@ -105,14 +103,12 @@ class Files:
                 session(database) as cursor,
             ):
                 source = open_source(cursor, table, self._policy, before)
-                described = cursor.sql(to_sql(source.query))
-                types = dict(zip(described.columns, map(str, described.types), strict=True))
+                types = described(cursor, source.query)
                 state, files = _State(source.version(), types), source.files()
                 if is_parquet(files[0], table):
                     state.parts = _parts(files)
                 else:
-                    folder = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
-                    remove = weakref.finalize(state, shutil.rmtree, folder, ignore_errors=True)
+                    folder, remove = private_folder(state)
                     self._removals.append(remove)
                     copy = _copy(cursor, source.query, types, folder)
                     state.parts = [_Part([copy], None, columns.of_parquet(copy))]
