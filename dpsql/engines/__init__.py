@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from sqlglot import exp
 
+from dpsql.errors import RefusedError
 from dpsql.sql.data import Data
 
 Reading = Callable[..., list[tuple[Any, ...]]]  # runs a query, with the tables that come with it
@@ -41,3 +42,8 @@ class Engine(Protocol):
         """The rows of a query on public tables, as an Arrow stream."""
 
     def close(self) -> None: ...
+
+
+def cannot_run(engine: str) -> RefusedError:
+    hint = "Write it with fewer levels of subqueries, or with a join in place of one."
+    return RefusedError(f"{engine} cannot run this query once it is made private", hint=hint)

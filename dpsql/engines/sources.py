@@ -21,6 +21,7 @@ from dpsql.engines.files.stored import scan_parquet, scan_table
 from dpsql.engines.files.text import PACKED
 from dpsql.engines.files.workbook import open_workbooks
 from dpsql.engines.frames.store import stored_frame
+from dpsql.errors import PolicyError
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import select, to_sql
 from dpsql.sql.types import Kind, fold, kind
@@ -63,6 +64,12 @@ def open_source(cursor: Connection, table: Table, policy: Policy, before: dict[s
         again = _open(cursor, table, policy, before, integers=padded)
         return replace(again, guessed_types=source.guessed_types)
     return source
+
+
+def unreadable(table: Table) -> PolicyError:
+    """It names no cause, as that could quote a row."""
+    fix = "Check that it is whole, has no password, and is of the kind that its name says."
+    return table.place.at("source").error(f"`{table.source}` cannot be read", fix)
 
 
 def _open(

@@ -11,7 +11,7 @@ import duckdb
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines import Reading
+from dpsql.engines import Reading, cannot_run
 from dpsql.engines.duckdb.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.duckdb.steps import SharedSteps
 from dpsql.engines.embedded import (
@@ -23,8 +23,8 @@ from dpsql.engines.embedded import (
     session,
 )
 from dpsql.engines.frames.store import store_frames
-from dpsql.engines.sources import DATABASE, Source, open_source
-from dpsql.errors import OperationalError, PolicyError, RefusedError
+from dpsql.engines.sources import DATABASE, Source, open_source, unreadable
+from dpsql.errors import OperationalError, PolicyError
 from dpsql.policy.model import ForeignKey, Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import copied, literal, select, to_sql
@@ -107,8 +107,7 @@ class DuckDBEngine:
             pass
         except (duckdb.Error, UnicodeError):  # a damaged file is told of only after the charge
             return
-        hint = "Write it with fewer levels of subqueries, or with a join in place of one."
-        raise RefusedError("DuckDB cannot run this query once it is made private", hint=hint)
+        raise cannot_run("DuckDB")
 
     @contextmanager
     def reading(self) -> Iterator[Reading]:
@@ -179,8 +178,7 @@ class DuckDBEngine:
             return types
         except (duckdb.Error, OSError, UnicodeError):
             pass
-        fix = "Check that it is whole, has no password, and is of the kind that its name says."
-        raise table.place.at("source").error(f"`{table.source}` cannot be read", fix)
+        raise unreadable(table)
 
 
 def _printed_below(frames: int, query: exp.Expr) -> str:

@@ -19,7 +19,7 @@ from sqlglot import exp
 
 from dpsql import deadline
 from dpsql.engines.embedded import Connection, connect, described, fetch, private_folder, session
-from dpsql.engines.sources import is_parquet, open_source
+from dpsql.engines.sources import is_parquet, open_source, unreadable
 from dpsql.engines.spark import columns
 from dpsql.engines.spark.calls import Fault, Frame, Session
 from dpsql.engines.spark.columns import Column
@@ -116,8 +116,7 @@ class Files:
             return
         except (duckdb.Error, OSError, ValueError):
             pass
-        fix = "Check that it is whole, has no password, and is of the kind that its name says."
-        raise table.place.at("source").error(f"`{table.source}` cannot be read", fix)
+        raise unreadable(table)
 
 
 def _parts(files: Sequence[str]) -> list[_Part]:

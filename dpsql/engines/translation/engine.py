@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from dpsql.engines import Reading
+from dpsql.engines import Reading, cannot_run
 from dpsql.engines.translation.dialect import Dialect
 from dpsql.engines.translation.oracle import Oracle
 from dpsql.engines.translation.scalars import Scalars
@@ -46,8 +46,7 @@ class TranslatingEngine(ABC):
             hint = "Nest fewer functions and subqueries, and write a long chain of ORs as IN."
             raise RefusedError(f"this is nested too deeply to be safe on {name}", hint=hint)
         if not self._can_run(statement):
-            hint = "Write it with fewer levels of subqueries, or with a join in place of one."
-            raise RefusedError(f"{name} cannot run this query once it is made private", hint=hint)
+            raise cannot_run(name)
         return statement.result.sql
 
     @contextmanager
