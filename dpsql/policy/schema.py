@@ -9,7 +9,7 @@ from dpsql.policy.model import Bound, Declared, ForeignKey, Policy, Table, Unit,
 from dpsql.policy.section import Place
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, fold, kind
 
-_IDS = NUMBERS | {Kind.TEXT, Kind.ENUM, Kind.UUID, Kind.BLOB}
+ID_KINDS = NUMBERS | {Kind.TEXT, Kind.ENUM, Kind.UUID, Kind.BLOB}
 _FITS: dict[Kind, tuple[type, ...]] = {
     Kind.BOOLEAN: (bool,),
     Kind.INTEGER: (int,),
@@ -116,7 +116,7 @@ def _check_value(value: Value, column: Column, place: Place) -> None:
 def _id(entry: TableSchema, name: str, place: Place) -> Column:
     require_column(name, (column.name for column in entry.stored.values()), place)
     column = entry.stored[fold(name)]
-    if kind(column.type) not in _IDS:
+    if kind(column.type) not in ID_KINDS:
         fix = f'Name a column of numbers or text, or declare {name} = {{ type = "VARCHAR" }}.'
         raise place.error(f"`{name}` is {column.type}, which cannot be an id", fix)
     return column

@@ -11,11 +11,10 @@ from functools import partial
 
 from dpsql.engines.postgres.types import INTEGERS, type_for
 from dpsql.engines.translation.dialect import Form, Use
-from dpsql.engines.translation.values import Value, extent, is_exact, numeral
+from dpsql.engines.translation.values import DAY, Value, extent, is_exact, numeral
 from dpsql.sql.types import Kind, kind
 
 _INFINITY, _NAN = "float8 'Infinity'", "float8 'NaN'"
-_DAY = 86_400_000_000
 
 
 def _double(number: float) -> str:
@@ -220,8 +219,8 @@ FORMS: dict[str, Form] = {
     ),
     "add_micros": _dated(
         "timestamp",
-        f"$0 + ($1 / {_DAY}) * interval '1 day' + ($1 % {_DAY}) * interval '1 microsecond'",
-        f"$1 BETWEEN {-1_461_000 * _DAY} AND {3_700_000 * _DAY}",
+        f"$0 + ($1 / {DAY}) * interval '1 day' + ($1 % {DAY}) * interval '1 microsecond'",
+        f"$1 BETWEEN {-1_461_000 * DAY} AND {3_700_000 * DAY}",
     ),
     "midnight": _dated("date", "$0", infinite=True),
     "day_of": _dated("timestamp", "$0", infinite=True),

@@ -6,8 +6,8 @@ is inside each call and not round it, so no order of evaluation can get past it.
 
 from dpsql.engines.spark.types import ENDLESS_DAYS, ENDLESS_MICROS
 from dpsql.engines.translation.dialect import Form, Use
+from dpsql.engines.translation.values import DAY
 
-_DAY = 86_400_000_000
 _FIRST, _LAST = -719_162, 2_932_896  # days since 1970
 _DATE = "CASE WHEN $0 >= DATE '0001-01-01' AND $0 <= DATE '9999-12-31' THEN $0 END"
 _ENDLESS_DATE = f"abs(unix_date($0)) = {ENDLESS_DAYS}"
@@ -18,7 +18,7 @@ def _between(slot: str, low: int, high: int) -> str:
 
 
 def usual(micros: str) -> str:
-    return _between(micros, _FIRST * _DAY, (_LAST + 1) * _DAY - 1)
+    return _between(micros, _FIRST * DAY, (_LAST + 1) * DAY - 1)
 
 
 def _step(days: int) -> str:
@@ -52,13 +52,17 @@ def _zoned(sql: str, use: Use) -> str:
 def _from_zone(use: Use) -> str:
     """Spark takes the earlier of two instants. The later has the offset of the next day."""
     local = usual("$1")
-    later = f"{_shifted('to', f'{local} + {_DAY}')} - {_DAY}"
+    later = f"{_shifted('to', f'{local} + {DAY}')} - {DAY}"
     fits = f"{_shifted('from', later)} = $1"
     return _zoned(f"CASE WHEN {fits} THEN {later} ELSE {_shifted('to', local)} END", use)
 
 
 def _is_finite(use: Use) -> str:
-    return f"NOT {_ENDLESS_DATE}" if use.arguments[0].type == "DATE" else f"abs($0) <> {2**63 - 1}"
+    return (
+        f"NOT {_ENDLESS_DATE}"
+        if use.arguments[0].type == "DATE"
+        else f"abs($0) <> {ENDLESS_MICROS}"
+    )
 
 
 _STAMP = f"timestamp_micros({usual('$0')})"
@@ -71,9 +75,9 @@ FORMS: dict[str, Form] = {
     "micros": usual("$0"),
     "month_start": f"trunc({_DATE}, 'MONTH')",
     "add_days": f"date_add({_DATE}, {_step(1)})",
-    "add_months": f"unix_date(add_months({_DAY_OF}, {_step(30)})) * {_DAY} + pmod($0, {_DAY})",
-    "add_micros": f"{usual('$0')} + {_between('$1', -3_660_000 * _DAY, 3_660_000 * _DAY)}",
-    "midnight": _of_date(f"{ENDLESS_MICROS}", f"-{ENDLESS_MICROS}", f"unix_date({_DATE}) * {_DAY}"),
+    "add_months": f"unix_date(add_months({_DAY_OF}, {_step(30)})) * {DAY} + pmod($0, {DAY})",
+    "add_micros": f"{usual('$0')} + {_between('$1', -3_660_000 * DAY, 3_660_000 * DAY)}",
+    "midnight": _of_date(f"{ENDLESS_MICROS}", f"-{ENDLESS_MICROS}", f"unix_date({_DATE}) * {DAY}"),
     "day_of": _of_timestamp(
         f"date_from_unix_date({ENDLESS_DAYS})", f"date_from_unix_date(-{ENDLESS_DAYS})", _DAY_OF
     ),
@@ -83,8 +87,8 @@ FORMS: dict[str, Form] = {
     "date_text": _of_date(*_WORDS, f"CAST({_DATE} AS STRING)"),
     "timestamp_text": _of_timestamp(*_WORDS, f"CAST({_STAMP} AS STRING)"),
     "text_to_date": "try_cast($0 AS DATE)",
-    "time_of": f"pmod({usual('$0')}, {_DAY})",
+    "time_of": f"pmod({usual('$0')}, {DAY})",
     "time_micros": "$0",
-    "time_text": f"""CASE WHEN $0 = {_DAY} THEN '24:00:00'
-        ELSE substr(CAST(timestamp_micros(pmod($0, {_DAY})) AS STRING), 12) END""",
+    "time_text": f"""CASE WHEN $0 = {DAY} THEN '24:00:00'
+        ELSE substr(CAST(timestamp_micros(pmod($0, {DAY})) AS STRING), 12) END""",
 }

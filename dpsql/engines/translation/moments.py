@@ -8,19 +8,18 @@ from functools import reduce
 from sqlglot import exp
 
 from dpsql.engines.translation.formulas import SYNONYMS
-from dpsql.engines.translation.values import ZONED, Unsupported, Value
+from dpsql.engines.translation.values import DAY, ZONED, Unsupported, Value
 from dpsql.engines.translation.writer import Writer, parts_of
 from dpsql.sql.trees import Expr, called, is_constant
-from dpsql.sql.types import Kind, fold, kind
+from dpsql.sql.types import MOMENTS, Kind, fold, kind
 
-_DAY = 86_400_000_000
 _MONTHS = {"month": 1, "quarter": 3, "year": 12, "decade": 120, "century": 1200}
 _MONTHS |= {"millennium": 12000}
 _DAYS = {"day": 1, "week": 7}
 _MICROS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6}
 _MICROS |= {"minute": 60 * 10**6, "hour": 3600 * 10**6}
-_PARTS = {"isodow", "dayofweek", "dayofyear", "isoyear", "yearweek", "epoch"}
-_PARTS |= {*_MONTHS, *_DAYS, *_MICROS}
+_UNITS = {*_MONTHS, *_DAYS, *_MICROS}
+_PARTS = _UNITS | {"isodow", "dayofweek", "dayofyear", "isoyear", "yearweek", "epoch"}
 _STEADY = ("UTC", "Etc/UTC", "GMT")
 _MONDAY = 946_857_600_000_000  # 2000-01-03, from which DuckDB counts buckets of days
 _FORMATS = {
@@ -68,7 +67,7 @@ def elapsed(writer: Writer, span: Span) -> Value:
     if span.months:
         raise Unsupported("an interval of months or years that is not added to a date")
     days, micros = (part or writer.literal(0) for part in (span.days, span.micros))
-    return as_interval(writer, writer.formula(f"$0 * {_DAY} + $1", days, micros))
+    return as_interval(writer, writer.formula(f"$0 * {DAY} + $1", days, micros))
 
 
 def as_interval(writer: Writer, micros: Value) -> Value:
@@ -87,7 +86,7 @@ def moved(writer: Writer, moment: Value, span: Span, *, back: bool) -> Value:
     )
     steps = [
         (f"add_months($0, {step})", span.months),
-        (f"add_micros($0, {step} * {_DAY})", span.days),
+        (f"add_micros($0, {step} * {DAY})", span.days),
         (ticks, span.micros),
     ]
     result = _only_moment(moment)
@@ -126,7 +125,7 @@ def date_part(writer: Writer, values: Sequence[Value]) -> Value:
 
 
 def date_trunc(writer: Writer, values: Sequence[Value]) -> Value:
-    unit, moment = _unit(values[0].text, {*_MONTHS, *_DAYS, *_MICROS}), values[1]
+    unit, moment = _unit(values[0].text, _UNITS), values[1]
     if moment.type == ZONED and unit in _MICROS:  # it keeps its offset
         text = f"from_zone('UTC', add_micros(utc($0), -(clock($0) % {_MICROS[unit]})))"
     elif unit in _MICROS:
@@ -142,7 +141,7 @@ def date_trunc(writer: Writer, values: Sequence[Value]) -> Value:
 
 def date_diff(writer: Writer, values: Sequence[Value]) -> Value:
     """How many boundaries of the unit are passed."""
-    unit = _unit(values[0].text, {*_MONTHS, *_DAYS, *_MICROS})
+    unit = _unit(values[0].text, _UNITS)
     if unit in _MONTHS:
         text = f"month_number($1) // {_MONTHS[unit]} - month_number($0) // {_MONTHS[unit]}"
     elif unit in _DAYS:
@@ -157,13 +156,13 @@ def date_diff(writer: Writer, values: Sequence[Value]) -> Value:
 def date_sub(writer: Writer, values: Sequence[Value]) -> Value:
     """How many whole units fit."""
     unit = _unit(values[0].text, {*_DAYS, *_MICROS})
-    count, size = ("micros", _DAYS[unit] * _DAY) if unit in _DAYS else ("instant", _MICROS[unit])
+    count, size = ("micros", _DAYS[unit] * DAY) if unit in _DAYS else ("instant", _MICROS[unit])
     return writer.formula(f"({count}($1) - {count}($0)) // {size}", *_both(writer, values[1:]))
 
 
 def time_bucket(writer: Writer, width: Expr, moment: Value) -> Value:
     months, days, micros = parts_of(width, writer.oracle)
-    size = days * _DAY + micros
+    size = days * DAY + micros
     if moment.type == ZONED or min(months, size) or not 0 < max(months, size) < 10**17:
         raise Unsupported("this use of `time_bucket`")
     text = f"add_micros($0, -floor_mod(micros($0) - {_MONDAY}, {size}))"
@@ -205,7 +204,7 @@ def zone(writer: Writer, name: str | None) -> Value:
 
 
 def _of_unit(writer: Writer, written: str, count: Value) -> Span:
-    unit = _unit(written, {*_MONTHS, *_DAYS, *_MICROS})
+    unit = _unit(written, _UNITS)
     if kind(count.type) is not Kind.INTEGER:
         if unit in ("second", "millisecond"):
             return Span(micros=writer.formula(f"CAST($0 * {_MICROS[unit]}e0 AS BIGINT)", count))
@@ -240,6 +239,6 @@ def _both(writer: Writer, values: Sequence[Value]) -> list[Value]:
 
 
 def _only_moment(value: Value) -> Value:
-    if kind(value.type) not in (Kind.DATE, Kind.TIMESTAMP):
+    if kind(value.type) not in MOMENTS:
         raise Unsupported(f"date arithmetic on a {value.type}")
     return value

@@ -10,6 +10,7 @@ from dpsql.sql.trees import Expr
 from dpsql.sql.types import Kind, kind
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
+DAY = 86_400 * 10**6  # microseconds
 
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 

@@ -15,7 +15,7 @@ from sqlglot import exp
 from dpsql.engines.translation.dialect import Dialect, Use
 from dpsql.engines.translation.oracle import Oracle, stand_ins
 from dpsql.engines.translation.primitives import ANY, PRIMITIVES
-from dpsql.engines.translation.values import ZONED, Extent, Unsupported, Value
+from dpsql.engines.translation.values import DAY, ZONED, Extent, Unsupported, Value
 from dpsql.sql.trees import Expr, call, find_all, literal, template, try_cast
 from dpsql.sql.types import MOMENTS, NULL_TYPE, Kind, kind
 
@@ -44,12 +44,10 @@ class Writer(ABC):
     def type_of(self, name: str, values: Sequence[Value]) -> str:
         return self.oracle.type(call(name, *stand_ins(values)), values)
 
-    def held_as(self, type_: str) -> str:
-        return self.dialect.type(_held(type_))
-
     def typed(self, sql: str, type_: str) -> Value:
-        written = f"({sql})" if type_ == "BOOLEAN" else f"CAST({sql} AS {self.held_as(type_)})"
-        return Value(written, type_)
+        if type_ == "BOOLEAN":
+            return Value(f"({sql})", type_)
+        return Value(f"CAST({sql} AS {self.dialect.type(_held(type_))})", type_)
 
     def literal(self, value: object, type_: str | None = None) -> Value:
         return self.constant(try_cast(literal(value), type_) if type_ else literal(value))
@@ -134,7 +132,7 @@ class Writer(ABC):
 
     def _microseconds(self, span: Expr) -> str | None:
         months, days, micros = parts_of(span, self.oracle)
-        if months or abs(total := days * 86_400_000_000 + micros) >= 2**63:
+        if months or abs(total := days * DAY + micros) >= 2**63:
             raise Unsupported("an interval of months or years that is not added to a date")
         return str(total)
 

@@ -125,8 +125,7 @@ class Links:
 
 
 def _may_be_id(found: Candidate) -> bool:
-    is_plain = kind(found.type) in (Kind.INTEGER, Kind.TEXT, Kind.UUID)
-    return is_plain and len(set(found.cells)) >= _ENOUGH and not _is_prose(found)
+    return found.is_plain and len(set(found.cells)) >= _ENOUGH and not _is_prose(found)
 
 
 def _is_prose(found: Candidate) -> bool:

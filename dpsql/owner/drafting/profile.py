@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from dpsql.owner.drafting.words import Meaning, meanings
 from dpsql.owner.reader import Opened, Reader, blaming
+from dpsql.policy.schema import ID_KINDS
 from dpsql.sql.trees import cast, column, select
-from dpsql.sql.types import NUMBERS, Kind, kind
+from dpsql.sql.types import Kind, kind
 from dpsql.sql.views import source_table
 
 FIRST_ROWS = 2000
-_IDS = NUMBERS | {Kind.TEXT, Kind.ENUM, Kind.UUID, Kind.BLOB}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +22,18 @@ class Candidate:
     meaning: Meaning
     cells: list[str]  # of the first rows, without NULL
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its type is one that ids usually have."""
+        return kind(self.type) in (Kind.INTEGER, Kind.TEXT, Kind.UUID)
+
     def __str__(self) -> str:
         return f"{self.table}.{self.name}"
 
 
 def profile(reader: Reader, opened: Opened) -> list[Candidate]:
     table, meant = opened.table.name, meanings(opened.table.name, opened.types)
-    types = {name: type_ for name, type_ in opened.types.items() if kind(type_) in _IDS}
+    types = {name: type_ for name, type_ in opened.types.items() if kind(type_) in ID_KINDS}
     texts = [cast(column(name), "VARCHAR") for name in types]
     with blaming(opened.table):
         rows = reader.rows(select(texts, source_table(table)).limit(FIRST_ROWS)) if types else []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dpsql.errors import PolicyError, did_you_mean
 from dpsql.owner.drafting.dialog import Dialog
 from dpsql.owner.drafting.profile import Candidate
-from dpsql.sql.types import Kind, fold, kind
+from dpsql.sql.types import fold
 
 _NONE = "none"
 
@@ -81,6 +81,5 @@ def _looks_like_id(found: Candidate) -> bool:
     """A bare `customer` may be one, but not `student` = yes or no, nor `visitors`, a number."""
     if found.meaning.is_id:
         return True
-    is_plain = kind(found.type) in (Kind.INTEGER, Kind.TEXT, Kind.UUID)
     is_bare = len(found.meaning.thing) == 1 and not fold(found.name).endswith("s")
-    return is_plain and is_bare and len(set(found.cells)) > min(20, len(found.cells) / 4)
+    return found.is_plain and is_bare and len(set(found.cells)) > min(20, len(found.cells) / 4)
