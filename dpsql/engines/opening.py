@@ -6,7 +6,8 @@ from dpsql.engines import Engine
 from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.frames.given import match_frames
 from dpsql.errors import InterfaceError
-from dpsql.policy.model import SPARK_SCHEMES, Policy
+from dpsql.policy.model import Policy
+from dpsql.policy.urls import SPARK_SCHEMES
 
 
 def open_engine(

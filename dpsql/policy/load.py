@@ -13,9 +13,6 @@ from typing import Any, TypeVar
 from dpsql.errors import PolicyError, did_you_mean
 from dpsql.policy.csv import read_csv_format
 from dpsql.policy.model import (
-    DEFAULT_TIME_LIMIT,
-    POSTGRES_SCHEMES,
-    SPARK_SCHEMES,
     Bound,
     Declared,
     ForeignKey,
@@ -29,7 +26,7 @@ from dpsql.policy.model import (
 )
 from dpsql.policy.section import Place, Section
 from dpsql.policy.server import read_serving
-from dpsql.policy.urls import WHERE_URLS_GO, is_url
+from dpsql.policy.urls import POSTGRES_SCHEMES, SPARK_SCHEMES, WHERE_URLS_GO, is_url
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
 
@@ -37,6 +34,7 @@ MAX_BYTES = 10_000_000
 MAX_ROWS = 1_000_000_000
 MAX_BOUND = 1e100
 MIN_MEMORY, MAX_MEMORY = 256 * 10**6, 10**15
+DEFAULT_TIME_LIMIT = 3600.0  # a query that is stopped loses its ε, so this errs on the long side
 
 _Named = TypeVar("_Named", Table, Declared)
 
@@ -71,18 +69,18 @@ def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Polic
     (database, url), memory = _engine(engine, folder), engine.checked("memory_limit", _bytes, None)
     seconds = engine.checked("time_limit", _seconds, DEFAULT_TIME_LIMIT)
     return Policy(
-        place,
-        folder,
-        total,
-        accounting,
-        default,
-        ledger,
-        database,
-        memory,
-        tables,
-        seconds,
-        url,
-        read_serving(root.section("server"), seconds),
+        place=place,
+        folder=folder,
+        budget=total,
+        accounting=accounting,
+        query=default,
+        ledger=ledger,
+        database=database,
+        url=url,
+        memory_limit=memory,
+        time_limit=seconds,
+        server=read_serving(root.section("server"), seconds),
+        tables=tables,
     )
 
 

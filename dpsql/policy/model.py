@@ -11,10 +11,6 @@ from dpsql.policy.server import Serving
 from dpsql.privacy.accounting import Accounting, Cost
 from dpsql.sql.types import fold
 
-DEFAULT_TIME_LIMIT = 3600.0  # a query that is stopped loses its ε, so this errs on the long side
-POSTGRES_SCHEMES = frozenset({"postgresql", "postgres"})
-SPARK_SCHEMES = frozenset({"spark", "sc"})
-
 Bound = int | float | dt.date
 Value = Bound | str | bool | dt.time
 
@@ -84,17 +80,22 @@ class Policy:
     query: Cost
     ledger: Path
     database: Path | None  # a DuckDB file that holds tables
+    url: str = field(repr=False)  # of PostgreSQL or Spark; it may hold a password
     memory_limit: int | None  # bytes, past which DuckDB works on disk
+    time_limit: float  # seconds for one query, which may be infinite
+    server: Serving
     tables: Mapping[str, Table]  # by folded name
-    time_limit: float = DEFAULT_TIME_LIMIT  # seconds for one query, which may be infinite
-    url: str = field(default="", repr=False)  # of PostgreSQL or Spark; it may hold a password
-    server: Serving = field(default_factory=Serving)
+
+    @property
+    def referenced(self) -> set[tuple[str, str]]:
+        """The folded table and column of each key that a foreign key refers to."""
+        links = (t.whose for t in self.tables.values() if isinstance(t.whose, ForeignKey))
+        return {(fold(link.table), fold(link.key)) for link in links}
 
     def ids(self, table: Table) -> set[str]:
         """The folded names of its columns by which a row, of any table, finds its person."""
-        links = (t.whose for t in self.tables.values() if isinstance(t.whose, ForeignKey))
-        names = [link.key for link in links if fold(link.table) == fold(table.name)]
+        names = {key for parent, key in self.referenced if parent == fold(table.name)}
         match table.whose:
             case Unit(column=name) | ForeignKey(via=name):
-                names.append(name)
-        return set(map(fold, names))
+                names.add(fold(name))
+        return names

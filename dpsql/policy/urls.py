@@ -1,7 +1,9 @@
-"""A server's URL may hold a password, so it is not quoted, even where it does not belong."""
+"""Tell URLs apart. One may hold a password, so it is not quoted, even where it does not belong."""
 
 import re
 
+POSTGRES_SCHEMES = frozenset({"postgresql", "postgres"})
+SPARK_SCHEMES = frozenset({"spark", "sc"})
 _URL = re.compile(r"\b(postgres(ql)?(\+\w+)?|spark|sc):/", re.IGNORECASE)  # a Path keeps one /
 
 WHERE_URLS_GO = 'A server\'s URL goes in the policy, as url = "..." under [engine].'

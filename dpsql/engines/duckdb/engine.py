@@ -25,7 +25,7 @@ from dpsql.engines.embedded import (
 from dpsql.engines.frames.store import store_frames
 from dpsql.engines.sources import DATABASE, Source, open_source, unreadable
 from dpsql.errors import OperationalError, PolicyError
-from dpsql.policy.model import ForeignKey, Policy, Table
+from dpsql.policy.model import Policy, Table
 from dpsql.sql.data import SOURCES, Data
 from dpsql.sql.trees import copied, literal, select, to_sql
 from dpsql.sql.types import fold
@@ -61,10 +61,8 @@ class DuckDBEngine:
         self._database.execute(f"CREATE SCHEMA {SOURCES}")
         self._policy = policy
         self._opened: dict[str, tuple[Source, object]] = {}  # with the version of its files
-        links = (t.whose for t in policy.tables.values() if isinstance(t.whose, ForeignKey))
-        self._keys: dict[tuple[str, str], tuple[object, bool] | None] = {
-            (fold(link.table), fold(link.key)): None for link in links
-        }
+        self._keys: dict[tuple[str, str], tuple[object, bool] | None]
+        self._keys = dict.fromkeys(policy.referenced)  # a version, and whether it is unique there
         self._reopening = {table.name: threading.Lock() for table in policy.tables.values()}
         try:
             with session(self._database) as cursor:

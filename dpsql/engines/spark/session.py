@@ -9,7 +9,8 @@ from importlib.util import find_spec
 from dpsql.engines.spark import launch, settings
 from dpsql.engines.spark.calls import Fault, Frame, Session, call, is_classic, tidy
 from dpsql.errors import InterfaceError, OperationalError
-from dpsql.policy.model import SPARK_SCHEMES, Policy
+from dpsql.policy.model import Policy
+from dpsql.policy.urls import SPARK_SCHEMES
 
 _RETRIES = 3  # about a second in all; PySpark's own take ten minutes
 # No pandas is used here, and a server that does not answer has an error of its own.
