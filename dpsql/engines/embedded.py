@@ -1,4 +1,4 @@
-"""What every DuckDB in this process needs: the engine, the sandbox and the lesser ones."""
+"""Open and use a DuckDB in this process, for the engine, the sandbox or any other purpose."""
 
 import json
 import shutil

@@ -25,8 +25,8 @@ IDLE_SECONDS = 10
 @dataclass(frozen=True)
 class Listener:
     socket: socket.socket
-    certificate: str | None = None
-    key: str | None = None
+    certificate: str | None
+    key: str | None
 
     @property
     def url(self) -> str:

@@ -18,7 +18,7 @@ from dpsql.tagged import tagged
 
 class RemoteSession(Session):
     def __init__(
-        self, url: str, token: str | None, epsilon: float | None = None, delta: float | None = None
+        self, url: str, token: str | None, epsilon: float | None, delta: float | None
     ) -> None:
         changed(Cost(1.0), epsilon, delta)  # fail before anything is sent
         self._client = Client(url, token)

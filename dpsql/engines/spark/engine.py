@@ -128,8 +128,8 @@ class SparkEngine(TranslatingEngine):
         shaping = Shaping(table, policy, partial(self._pinned, table), cast)
         is_path = os.path.exists(policy.folder / table.source) or "*" in table.source
         if not is_uri(table.source) and (is_path or is_file(table.source, policy.folder)):
-            return Files(table, policy, shaping)
-        return Native(table, shaping)
+            return Files(shaping)
+        return Native(shaping)
 
     def _open(self, table: Table, spark: Session) -> None:
         try:

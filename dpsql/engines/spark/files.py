@@ -27,7 +27,6 @@ from dpsql.engines.spark.dialect import quoted
 from dpsql.engines.spark.session import is_here
 from dpsql.engines.spark.sources import Found, Shaping
 from dpsql.engines.spark.types import WIDE
-from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import column, literal, named, select, to_sql, try_cast
 from dpsql.sql.types import fold
 
@@ -69,8 +68,8 @@ class _State:
 class Files:
     is_named = False
 
-    def __init__(self, table: Table, policy: Policy, shaping: Shaping) -> None:
-        self._table, self._policy, self._shaping = table, policy, shaping
+    def __init__(self, shaping: Shaping) -> None:
+        self._table, self._policy, self._shaping = shaping.table, shaping.policy, shaping
         self._opening = threading.Lock()
         self._removals: list[Callable[[], object]] = []  # of copies, which also go when unused
         self._open({})

@@ -58,11 +58,8 @@ def _from_zone(use: Use) -> str:
 
 
 def _is_finite(use: Use) -> str:
-    return (
-        f"NOT {_ENDLESS_DATE}"
-        if use.arguments[0].type == "DATE"
-        else f"abs($0) <> {ENDLESS_MICROS}"
-    )
+    is_date = use.arguments[0].type == "DATE"
+    return f"NOT {_ENDLESS_DATE}" if is_date else f"abs($0) <> {ENDLESS_MICROS}"
 
 
 _STAMP = f"timestamp_micros({usual('$0')})"

@@ -86,7 +86,8 @@ class Shaping:
 class Native:
     """A table or view of the catalog, or Parquet at a URI."""
 
-    def __init__(self, table: Table, shaping: Shaping) -> None:
+    def __init__(self, shaping: Shaping) -> None:
+        table = shaping.table
         self._source, self._shaping = table.source, shaping
         self.is_named = not is_uri(table.source)
         if self.is_named:
