@@ -68,7 +68,7 @@ class PostgresEngine(TranslatingEngine):
             statement = self._translate(query)
             pairs = zip(query.expressions, statement.columns, strict=True)
             fields = [Field(item.output_name, value.type) for item, value in pairs]
-            with copied(snapshot.transaction, sql_of(statement), fields) as rows:
+            with copied(snapshot.transaction, _sql_of(statement), fields) as rows:
                 yield rows
 
     def close(self) -> None:
@@ -83,7 +83,7 @@ class PostgresEngine(TranslatingEngine):
         return super()._translate(query, tables)
 
     def _can_run(self, statement: Statement) -> bool:
-        trials = [f"EXPLAIN {sql_of(statement)}", *(f"SELECT {r}" for r in statement.rehearsals)]
+        trials = [f"EXPLAIN {_sql_of(statement)}", *(f"SELECT {r}" for r in statement.rehearsals)]
         with self.snapshot() as snapshot:
             try:
                 snapshot.transaction.tried(lambda connection: connection.execute(";".join(trials)))
@@ -96,7 +96,7 @@ class PostgresEngine(TranslatingEngine):
     @contextmanager
     def _running(self) -> Iterator[Run]:
         with self.snapshot() as snapshot:
-            yield lambda statement: snapshot.measure(sql_of(statement))
+            yield lambda statement: snapshot.measure(_sql_of(statement))
 
     def _open(self) -> None:
         transaction = Transaction(self._pool, "READ COMMITTED")
@@ -117,6 +117,6 @@ class PostgresEngine(TranslatingEngine):
             return None
 
 
-def sql_of(statement: Statement) -> str:
+def _sql_of(statement: Statement) -> str:
     steps = (f"{s.name} AS {'MATERIALIZED ' * s.once}({s.sql})" for s in statement.steps)
     return f"WITH {', '.join(steps)} " * bool(statement.steps) + statement.result.sql

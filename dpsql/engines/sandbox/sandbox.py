@@ -94,10 +94,8 @@ class Sandbox:
         texts.set(
             "expressions", [try_cast(item.unalias(), "VARCHAR") for item in query.expressions]
         )
-        columns, (_, rows) = (
-            self.heading(name, query, *tables).columns,
-            self.release(texts, *tables),
-        )
+        columns = self.heading(name, query, *tables).columns
+        _, rows = self.release(texts, *tables)
         return Data(
             name, [replace(c, values=[row[i] for row in rows]) for i, c in enumerate(columns)]
         )

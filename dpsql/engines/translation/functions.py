@@ -33,10 +33,9 @@ def called_with(writer: Writer, written: str, values: Values) -> Value:
         if str(error).strip("`") in PRIMITIVES.keys() | {name}:
             raise Unsupported(f"`{written}`") from None
         raise
-    return result if name in _OWN_TYPE else in_type(writer, result, writer.type_of(name, values))
-
-
-def in_type(writer: Writer, result: Value, type_: str) -> Value:
+    if name in _OWN_TYPE:
+        return result
+    type_ = writer.type_of(name, values)
     if type_ == "INTERVAL" and kind(result.type) in NUMBERS:
         return moments.as_interval(writer, result)
     return writer.cast(result, type_)

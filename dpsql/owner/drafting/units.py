@@ -26,19 +26,9 @@ def named_units(name: str, columns: Sequence[Candidate]) -> list[Candidate]:
     return people
 
 
-def proposed_units(columns: Sequence[Candidate]) -> list[Candidate]:
-    """One column for each kind of person that the names suggest, the likeliest first."""
-    people = [c for c in columns if c.meaning.is_person and _looks_like_id(c)]
-    kinds = list[Candidate]()
-    for c in sorted(people, key=lambda c: (len(c.meaning.thing), not c.meaning.is_own)):
-        if not any(c.meaning.refers_to(other.meaning) for other in kinds):
-            kinds.append(c)
-    return kinds
-
-
 def sole_unit(columns: Sequence[Candidate]) -> list[Candidate]:
     """With nobody to ask, a proposal stands only if it has no rival."""
-    if len(kinds := proposed_units(columns)) > 1:
+    if len(kinds := _proposed(columns)) > 1:
         options = "".join(f"\n    --unit {shlex.quote(str(c))}" for c in kinds)
         raise PolicyError(
             "A policy protects one kind of person, and several columns may name one. Run this on "
@@ -48,7 +38,7 @@ def sole_unit(columns: Sequence[Candidate]) -> list[Candidate]:
 
 
 def asked_units(columns: Sequence[Candidate], dialog: Dialog, *, propose: bool) -> list[Candidate]:
-    kinds = proposed_units(columns) if propose else []
+    kinds = _proposed(columns) if propose else []
     likely = kinds or [c for c in columns if c.meaning.is_id][:8]
     question = f"Which column names the person? Write COLUMN, TABLE.COLUMN or {_NONE}."
     question += f" Likely: {', '.join(map(str, likely))}." if likely else ""
@@ -71,6 +61,16 @@ def units_like(units: Sequence[Candidate], columns: Sequence[Candidate]) -> list
         )
     ]
     return sorted(found, key=lambda c: (len(c.meaning.thing), not c.meaning.is_id))
+
+
+def _proposed(columns: Sequence[Candidate]) -> list[Candidate]:
+    """One column for each kind of person that the names suggest, the likeliest first."""
+    people = [c for c in columns if c.meaning.is_person and _looks_like_id(c)]
+    kinds = list[Candidate]()
+    for c in sorted(people, key=lambda c: (len(c.meaning.thing), not c.meaning.is_own)):
+        if not any(c.meaning.refers_to(other.meaning) for other in kinds):
+            kinds.append(c)
+    return kinds
 
 
 def _is_alias(found: Candidate, unit: Candidate) -> bool:
