@@ -1,1 +1,1 @@
-"""One query from text to answer. Exact results are held in `rounds` and nowhere else."""
+"""One query from text to answer. Exact results are held in `exact` and nowhere else."""

@@ -5,7 +5,7 @@ import math
 import re
 from fractions import Fraction
 
-from dpsql.curator.searches import Found, Ranked
+from dpsql.curator.known import Found, Ranked
 from dpsql.sql.data import Cell
 from dpsql.sql.types import MOMENTS, Kind, kind
 

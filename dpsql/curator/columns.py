@@ -1,44 +1,26 @@
 """Lay out what the rounds released as a noisy table. Nothing here sees an exact result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
 
 from dpsql.analysis.aggregation import GROUPING_SET
 from dpsql.analysis.values.domains import Group
-from dpsql.curator import winners
 from dpsql.curator.cells import cell, found_cells, units
-from dpsql.curator.searches import Found
+from dpsql.curator.known import Known
 from dpsql.privacy.estimators import estimate, unbiased
 from dpsql.privacy.reading import Array
-from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.tally import Tally
 from dpsql.privacy.totals import reconciled
 from dpsql.rewrite.steps import NoisyTable, Output, interval_ends
-from dpsql.rewrite.winners import ChooseWinners
 from dpsql.sql.data import Cell, Data, DataColumn
-
-
-@dataclass
-class Known:
-    """What the rounds so far have made public, by tally."""
-
-    groups: tuple[Group, ...]
-    tallies: dict[int, Tally]
-    threshold: int = 0  # the votes that a selected group needed
-    terms: dict[int, list[list[int]]] = field(default_factory=dict)  # then by group
-    quantiles: dict[int, dict[Quantile, Found]] = field(default_factory=dict)
-    unsure: dict[int, list[str | None]] = field(default_factory=dict)  # what could be declared
-    heads: dict[int, int] = field(default_factory=dict)  # people, where a limit was learned
-    chosen: winners.Chosen | None = None
 
 
 def noisy_data(table: NoisyTable, known: Known) -> Data:
     """A row for each group, or with grouping sets the rows of each set in turn."""
     if table.sets is None:
-        columns = keys(table, known.groups) + (known.chosen.columns if known.chosen else [])
+        standings = known.chosen.standings if known.chosen else ()
+        columns = keys(table, known.groups) + _in_place_of_score(table, standings)
         members = None
     else:
         parts = [_merged(known.groups, positions, len(table.keys)) for positions in table.sets]
@@ -56,7 +38,7 @@ def noisy_data(table: NoisyTable, known: Known) -> Data:
 def without_rows(table: NoisyTable) -> Data:
     """A table with the columns that this one will have."""
     values = [DataColumn(each.field.name, each.field.type, []) for each in table.outputs]
-    values += [c for r in table.rounds if isinstance(r, ChooseWinners) for c in winners.columns(r)]
+    values += _in_place_of_score(table, ())
     return Data(table.name, [*keys(table, []), DataColumn(GROUPING_SET, "INTEGER", []), *values])
 
 
@@ -71,6 +53,11 @@ def keys(table: NoisyTable, groups: Sequence[Group]) -> list[DataColumn]:
         DataColumn(f.name, f.type, [key[i] for key in groups]) for i, f in enumerate(table.keys)
     ]
     return [DataColumn("id", "INTEGER", range(len(groups))), *found]
+
+
+def _in_place_of_score(table: NoisyTable, standings: Sequence[int]) -> list[DataColumn]:
+    names = table.contest.columns if table.contest else ()
+    return [DataColumn(name, "BIGINT", standings) for name in names]
 
 
 def _merged(

@@ -8,11 +8,12 @@ from functools import partial
 
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Row, listing
-from dpsql.curator import rounds
 from dpsql.curator.attempt import charge
-from dpsql.curator.columns import without_intervals, without_rows
+from dpsql.curator.columns import noisy_data, without_intervals, without_rows
+from dpsql.curator.exact import rounds
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
+from dpsql.curator.notes.table import notes
 from dpsql.curator.sizes import limit_listed
 from dpsql.engines import Engine, Reading
 from dpsql.engines.opening import open_engine
@@ -115,15 +116,16 @@ class Curator:
         return translations
 
     def _run(self, planned: Plan, pay_delta: Callable[[], bool]) -> Answer:
-        noisy, outputs, notes = list[Data](), list[Released](), list(planned.notes)
+        noisy, outputs, told = list[Data](), list[Released](), list(planned.notes)
         for table in planned.tables:
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
             with self._engine.reading() as measure:
-                data, known, more = rounds.run(table, partial(_with, inputs, measure), pay_delta)
+                known = rounds.run(table, partial(_with, inputs, measure), pay_delta)
+            data = noisy_data(table, known)
             noisy.append(without_intervals(table, data))
             outputs += (Released(table, known, data, output) for output in table.outputs)
-            notes += more
+            told += notes(table, known)
         types, rows = self._sandbox.release(planned.release, *noisy)
         width, margins = len(planned.names), Margins(planned, outputs)
         return Answer(
@@ -131,7 +133,7 @@ class Curator:
             [row[:width] for row in rows],
             margins.intervals(rows),
             planned.cost,
-            list(dict.fromkeys([*notes, *margins.notes()])),
+            list(dict.fromkeys([*told, *margins.notes()])),
         )
 
 

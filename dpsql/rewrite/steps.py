@@ -123,6 +123,10 @@ class NoisyTable:
     sets: tuple[tuple[int, ...], ...] | None  # the positions of the keys in each grouping set
 
     @property
+    def contest(self) -> ChooseWinners | None:
+        return next((step for step in self.rounds if isinstance(step, ChooseWinners)), None)
+
+    @property
     def may_use_delta(self) -> bool:
         return any(isinstance(step, ChooseNoise) and step.needs_delta for step in self.rounds)
 

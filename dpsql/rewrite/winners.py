@@ -41,6 +41,10 @@ class ChooseWinners:
     capped: Expr  # gives the same, but a person adds up to `$bound` to each
 
     @property
+    def is_sum(self) -> bool:
+        return self.ranking.score.statistic is Statistic.SUM
+
+    @property
     def needs_limit(self) -> bool:
         """For a single place a noisy max is the better choice, whatever the limit is."""
         return self.side_by_side or self.ranking.places > 1

@@ -14,7 +14,8 @@ from dpsql.analysis.values import guard
 from dpsql.audit import audit as audits
 from dpsql.audit import people
 from dpsql.audit.trials import TRIALS
-from dpsql.curator import curator, rounds
+from dpsql.curator import curator
+from dpsql.curator.exact import rounds
 from dpsql.policy.load import load
 from dpsql.privacy import bounds, noise, quantiles, selection, split_votes, tally
 from dpsql.rewrite import rows, terms, votes
@@ -118,7 +119,7 @@ def an_exact_count_in_a_note(patch):
         return real(exact, numbers, known)
 
     around(patch, rounds, "_add_noise", telling)
-    around(patch, rounds, "notes", lambda _, table, known: known.unsure[1])
+    around(patch, curator, "notes", lambda _, table, known: known.unsure[1])
 
 
 @planted(

@@ -3,7 +3,7 @@
 import pytest
 from support import one_table
 
-from dpsql.curator import ahead, rounds
+from dpsql.curator.exact import ahead, rounds
 from dpsql.engines.duckdb.engine import DuckDBEngine
 
 # A long tail of rows a person, so that a learned limit always leaves some people above it.

@@ -11,7 +11,8 @@ from support import BOUNDLESS
 
 import dpsql
 from dpsql import deadline
-from dpsql.curator import rounds, sizes
+from dpsql.curator import sizes
+from dpsql.curator.exact import rounds
 from dpsql.engines.sandbox import rows
 from dpsql.privacy import noise
 

@@ -5,7 +5,7 @@ import pytest
 from support import BOUNDLESS, one_table
 
 import dpsql
-from dpsql.curator import rounds
+from dpsql.curator.exact import rounds
 from dpsql.engines.duckdb import steps
 from dpsql.rewrite.rows import read_once
 from dpsql.sql.data import Data, DataColumn

@@ -9,7 +9,7 @@ import pytest
 from support import build, one_table
 
 from dpsql.analysis.analyse import analyse
-from dpsql.curator import lessons, rounds
+from dpsql.curator.exact import bounds, rounds
 from dpsql.privacy import quantiles, radius, selection, split_votes
 from dpsql.privacy.accounting import Accounting, Cost
 from dpsql.privacy.tally import grid
@@ -121,7 +121,7 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
 
     watch(selection, "select", check_votes)
     watch(split_votes, "select", check_split_votes)
-    watch(lessons, "_histograms", check_histograms)
+    watch(bounds, "_histograms", check_histograms)
     watch(rounds, "with_noise", check_tallies)
     watch(quantiles, "choose", check_probes)
     watch(radius, "choose", None)  # test_quantile_intervals checks these

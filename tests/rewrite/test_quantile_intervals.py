@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from support import one_table
 
-from dpsql.curator import rounds
+from dpsql.curator.exact import rounds
 from dpsql.privacy import radius
 
 FALSE_ALARM = 1e-7

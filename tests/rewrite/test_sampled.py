@@ -8,7 +8,7 @@ import pytest
 from support import one_table
 
 import dpsql
-from dpsql.curator import rounds
+from dpsql.curator.exact import rounds
 from dpsql.privacy import subsamples
 
 LIKE_DUCKDB = [

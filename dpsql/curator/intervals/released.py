@@ -8,8 +8,9 @@ from functools import cached_property
 
 from dpsql.analysis.aggregation import GROUPING_SET
 from dpsql.curator.cells import units
-from dpsql.curator.columns import Known, noisy_data
+from dpsql.curator.columns import noisy_data
 from dpsql.curator.intervals.spreads import Spread, between
+from dpsql.curator.known import Known
 from dpsql.rewrite.steps import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from dpsql.curator.lessons import Exact
+from dpsql.curator.exact import Exact
 from dpsql.engines import Reading
 from dpsql.privacy import bounds
 from dpsql.privacy.tally import Tally, grid, grids

@@ -1,10 +1,10 @@
-"""The note on how near a quantile or a median of buckets is, from released values only."""
+"""The note on how near a quantile or a median of buckets is."""
 
 import math
 import statistics
 from fractions import Fraction
 
-from dpsql.curator.searches import Found, Ranked, Sampled
+from dpsql.curator.known import Found, Ranked, Sampled
 from dpsql.privacy.ruler import SECOND
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Tally
@@ -13,7 +13,7 @@ _SMALL_BUCKET = 100  # people
 _VISIBLE_STEP = 0.005
 
 
-def accuracy(quantile: Quantile, found: Found, tally: Tally) -> str:
+def of_quantile(quantile: Quantile, found: Found, tally: Tally) -> str:
     if isinstance(found, Sampled):
         return _of_buckets(quantile, found)
     return _of_rank(quantile, found, tally)

@@ -2,43 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
+from dpsql.curator.exact import Exact
+from dpsql.curator.known import Found, Ranked, Sampled
 from dpsql.engines import Reading
 from dpsql.privacy import noise, quantiles, radius, subsamples
-from dpsql.privacy.quantiles import Aim, Probe, Tree
+from dpsql.privacy.quantiles import Probe, Tree
 from dpsql.privacy.radius import Reach
 from dpsql.privacy.statistic import Quantile, Statistic
-from dpsql.privacy.subsamples import Design
 from dpsql.privacy.tally import Tally, grid
 from dpsql.rewrite.search import WINDOWS, at_level
 from dpsql.rewrite.steps import FindQuantiles
 from dpsql.rewrite.subsamples import SPLITS, split_by
 from dpsql.sql.data import Data, DataColumn
-
-
-@dataclass(frozen=True)
-class Ranked:
-    """One quantile of rows, as released."""
-
-    values: Mapping[int, Fraction]  # by group, unless the group seems to be empty
-    intervals: Mapping[int, tuple[Fraction, Fraction]]
-    aim: Aim
-    step: Fraction
-
-
-@dataclass(frozen=True)
-class Sampled:
-    """One median of buckets, as released."""
-
-    values: Mapping[int, Fraction]  # by group, unless it is NULL there
-    design: Design
-    people: Mapping[int, float]
-
-
-Found = Ranked | Sampled
 
 
 def find(
@@ -149,7 +127,7 @@ def _windows(probes: Sequence[Probe | Reach], starts: list[dict[int, int]]) -> D
 
 
 def _narrowed(
-    exact: list[tuple[Any, ...]],
+    exact: Exact,
     probes: list[Probe],
     starts: list[dict[int, int]],
     tree: Tree,
@@ -164,7 +142,7 @@ def _narrowed(
     return narrowed
 
 
-def _weights(exact: list[tuple[Any, ...]]) -> dict[tuple[int, int], dict[int, int]]:
+def _weights(exact: Exact) -> dict[tuple[int, int], dict[int, int]]:
     """By probe and group, and then by bucket."""
     weights: dict[tuple[int, int], dict[int, int]] = defaultdict(dict)
     for n, group, bucket, weight in exact:

@@ -1,20 +1,13 @@
-"""Run the rounds of a noisy table.
-
-Only this module, `ahead`, `lessons`, `searches` and `winners` hold exact results. Each goes from
-the engine into a mechanism of `dpsql.privacy`, and all that leaves has been through one. Exact
-totals decide one thing more: whether `ahead` spares a round. Its result is the same either way.
-"""
+"""Run the rounds of a noisy table."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from dpsql.analysis.values.domains import Group
-from dpsql.curator import ahead, lessons, winners
-from dpsql.curator.columns import Known, keys, noisy_data
-from dpsql.curator.notes import notes
-from dpsql.curator.searches import find
+from dpsql.curator.columns import keys
+from dpsql.curator.exact import Exact, ahead, bounds, quantiles, winners
+from dpsql.curator.known import Known
 from dpsql.curator.sizes import limit_selected
 from dpsql.engines import Reading
 from dpsql.privacy import selection, split_votes
@@ -37,14 +30,12 @@ from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr
 
 
-def run(
-    table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lambda: False
-) -> tuple[Data, Known, list[str]]:
-    """The noisy table, what was released to make it, and the notes that go with it."""
+def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lambda: False) -> Known:
+    """Run them in order. What one releases reaches the next through `known`."""
     known = Known(table.groups or (), dict(table.tallies))
     early: ahead.Ahead | None = None
 
-    def measure(sql: Expr, *more: Data) -> list[tuple[Any, ...]]:
+    def measure(sql: Expr, *more: Data) -> Exact:
         groups = Data(GROUPS, keys(table, known.groups))
         return engine(with_grids(sql, known.tallies), groups, *more)
 
@@ -54,20 +45,20 @@ def run(
                 votes, known.threshold = _select(step, measure)
                 known.groups = tuple(sorted((k for k in votes if _allowed(k, table)), key=repr))
                 limit_selected(table, len(known.groups))
-            case ChooseWinners():
+            case ChooseWinners() if known.groups:
                 known.chosen = winners.choose(step, known.groups, measure)
                 known.groups = known.chosen.groups
             case LearnRanges(sql):
-                lessons.learn_ranges(measure(sql), step.lessons, known)
+                bounds.learn_ranges(measure(sql), step.lessons, known)
             case LearnLimits(ahead=Expr() as sql) if len(known.groups) <= MAX_GROUPS:
                 tallies = {n: t for n, t in known.tallies.items() if n != VOTES and not t.distinct}
                 early = ahead.Ahead(sql, tallies, len(known.groups), measure)
-                lessons.learn_limits(early.histograms(), step.lessons, known)
+                bounds.learn_limits(early.histograms(), step.lessons, known)
             case LearnLimits(sql):
                 exact = measure(with_open_grids(sql, known.tallies))
-                lessons.learn_limits(exact, step.lessons, known)
+                bounds.learn_limits(exact, step.lessons, known)
             case ChooseNoise():
-                lessons.choose_noise(step, known, measure, pay_delta)
+                bounds.choose_noise(step, known, measure, pay_delta)
             case Measure(sql, numbers, by_length):
                 if any(known.tallies[n].spread > 1 for n in numbers):
                     assert by_length is not None
@@ -80,10 +71,10 @@ def run(
             case FindQuantiles(tally=n):
                 grown = known.tallies[n].epsilon / table.tallies[n].epsilon  # by what lessons left
                 step = replace(step, epsilon=step.epsilon * grown)
-                known.quantiles[n] = find(step, known.tallies[n], known.terms[n], measure)
+                known.quantiles[n] = quantiles.find(step, known.tallies[n], known.terms[n], measure)
     if VOTES in table.tallies:
         known.terms[VOTES] = [[votes[key]] for key in known.groups]
-    return noisy_data(table, known), known, list(notes(table, known))
+    return known
 
 
 def _select(step: SelectGroups, measure: Reading) -> tuple[dict[Group, int], int]:
@@ -101,9 +92,7 @@ def _select(step: SelectGroups, measure: Reading) -> tuple[dict[Group, int], int
     return dict.fromkeys(shown, 0), math.ceil(split.threshold / split_votes.VOTE)
 
 
-def _add_noise(
-    exact: list[tuple[Any, ...]], numbers: tuple[int, ...], known: Known
-) -> dict[int, list[list[int]]]:
+def _add_noise(exact: Exact, numbers: tuple[int, ...], known: Known) -> dict[int, list[list[int]]]:
     """One draw for every term of every group, with or without rows."""
     found = {row[0]: row[1:] for row in exact}
     noisy, start = {}, 0

@@ -5,17 +5,15 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
-from dpsql.curator.columns import Known
+from dpsql.curator.exact import Exact
+from dpsql.curator.known import Known
 from dpsql.engines import Reading
 from dpsql.privacy import bounds, gaussian
 from dpsql.privacy.gaussian import LENGTH_SHARE
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import COUNT_SHARE, Tally
 from dpsql.rewrite.steps import ChooseNoise, Lesson
-
-Exact = list[tuple[Any, ...]]
 
 # A sum whose limit is learned next is clipped there, so its range need only place the grid.
 _ROOM_FOR_SUMS = 64

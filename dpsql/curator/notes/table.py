@@ -1,10 +1,11 @@
-"""What an analyst should know to read an answer, from public and released values only."""
+"""The notes of a noisy table: its groups, its learned bounds and its noise."""
 
 from collections.abc import Iterator
 
-from dpsql.curator.accuracy import accuracy
 from dpsql.curator.cells import moment
-from dpsql.curator.columns import Known
+from dpsql.curator.known import Known
+from dpsql.curator.notes.quantiles import of_quantile
+from dpsql.curator.notes.winners import of_winners
 from dpsql.privacy import bounds
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import Tally
@@ -23,7 +24,8 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
             yield "No group was large enough to show. Group by something coarser, or spend more ε."
         if table.sets is not None and table.outputs:
             yield "Totals cover the groups shown, and leave out those that are withheld."
-    yield from known.chosen.notes if known.chosen else ()
+    if table.contest and known.chosen:
+        yield of_winners(table.contest, known.chosen)
     if table.keys and not known.groups:
         return
     findings = {n: " and ".join(_findings(t, known.tallies[n])) for n, t in table.tallies.items()}
@@ -48,7 +50,7 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
     for step in table.rounds:
         if isinstance(step, FindQuantiles):
             for quantile, found in known.quantiles[step.tally].items():
-                note = accuracy(quantile, found, known.tallies[step.tally])
+                note = of_quantile(quantile, found, known.tallies[step.tally])
                 yield f"{step.quantiles[quantile]}: {note}"
 
 
