@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 
-from dpsql.privacy import noise
+from dpsql.privacy import noise, radius, subsamples
 from dpsql.privacy.gaussian import LENGTH_SHARE, Converted
+from dpsql.privacy.quantiles import MAX_LEVELS, PARTS, band
 from dpsql.privacy.split_votes import VOTE
 from dpsql.privacy.tally import Shape, Tally, grid
-from dpsql.rewrite import winners
 from dpsql.rewrite.forecast import forecasts, legend
 from dpsql.rewrite.measure import with_grids, with_open_grids
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.search import described
 from dpsql.rewrite.steps import (
     VOTES,
     ChooseNoise,
@@ -22,6 +21,7 @@ from dpsql.rewrite.steps import (
     NoisyTable,
     SelectGroups,
 )
+from dpsql.rewrite.winners import LIMIT_SHARE, ROW, ChooseWinners
 from dpsql.sql.trees import indented
 
 
@@ -64,8 +64,8 @@ def _table(table: NoisyTable) -> Iterator[str]:
                 if VOTES in known:
                     yield f"  the noisy votes are tally {VOTES}, {known[VOTES].label}"
                 continue
-            case winners.ChooseWinners():
-                yield from [f"Round {number}, choose winners:", *winners.explain(step)]
+            case ChooseWinners():
+                yield from [f"Round {number}, choose winners:", *_winners(step)]
                 continue
             case LearnRanges(sql, lessons) | LearnLimits(sql, lessons):
                 ranges = isinstance(step, LearnRanges)
@@ -95,7 +95,7 @@ def _table(table: NoisyTable) -> Iterator[str]:
                 sql = with_grids(by_length or sql, known)
             case FindQuantiles(sql):
                 yield f"Round {number}, find quantiles of tally {step.tally}:"
-                yield from described(step)
+                yield from _quantiles(step)
                 sql = with_grids(sql, known)
         yield from indented(sql)
     for output in table.outputs:
@@ -126,6 +126,66 @@ def _selection(step: SelectGroups) -> Iterator[str]:
             f"{noise.deviation(1, split.rho):.4g}, threshold {split.threshold / VOTE:.4g}"
         )
         yield from indented(step.split_sql)
+
+
+def _winners(step: ChooseWinners) -> Iterator[str]:
+    """What the round may do, in order. Which of it is done follows from released values."""
+
+    def part(share: Fraction) -> str:
+        return f"up to {_share(step.epsilon * share)}, sensitivity 1, noisy counts and a noisy max"
+
+    score, places = step.ranking.score, step.ranking.places
+    one = f"{score.operand.values.high:g}" if step.is_sum else "1"
+    limit, cap = (f"{n} × {one}" if n else None for n in (step.limit, step.cap))
+    yield f"  {score.label}: {_share(step.epsilon)}; a weight of {one} is {ROW} steps"
+    if step.learns_limit:
+        yield from [
+            f"  learn a limit on a person: {part(LIMIT_SHARE)}",
+            *indented(step.learn_limit),
+        ]
+    if not cap and not step.side_by_side:
+        yield f"  learn a cap on a person in one group, if that may pay: {part(step.cap_share)}"
+        yield from indented(step.learn_cap)
+    limit, cap = limit or "the limit", cap or "the cap"
+    if step.side_by_side:
+        yield f"  with the ε left, a noisy max in each group: sensitivity {limit} in all"
+    else:
+        yield (
+            f"  with the ε left, a noisy max for each place: sensitivity {cap} in each group, "
+            f"exponential noise of scale {places} × sensitivity / ε"
+        )
+        yield from indented(step.capped)
+        if not (step.limit or step.needs_limit):
+            return
+        yield (
+            f"  or, where they rank better, totals: sensitivity {limit} in all, "
+            "discrete Laplace noise of scale sensitivity / ε"
+        )
+    yield from indented(step.scaled)
+
+
+def _quantiles(step: FindQuantiles) -> Iterator[str]:
+    cost = _share(step.epsilon)
+    if any(quantile.of for quantile in step.quantiles):
+        for label in step.quantiles.values():
+            yield f"  {label}: {cost}, sensitivity {subsamples.BAND} × the groups a person is in"
+        yield "  sample-and-aggregate: a person changes one random bucket in each of their groups,"
+        yield "  and is kept in as many groups as the tally's limit allows"
+        yield (
+            f"  a noisy max for the median of the buckets' values at 1 to {subsamples.MAX_LEVELS} "
+            "levels, which share that ε equally"
+        )
+        return
+    for quantile, label in step.quantiles.items():
+        width = Fraction(band(round(quantile.place * PARTS)), PARTS)
+        yield f"  {label}: {cost}, sensitivity {float(width):.3g} × the tally's"
+        if quantile.has_interval:
+            yield (
+                f"    of which {_share(step.epsilon * radius.SHARE)} for its interval, by a "
+                "noisy max over radii at that sensitivity,"
+            )
+            yield "    unless the noisy counts show it to be needless or hopeless"
+    yield f"  a noisy max over buckets at 1 to {MAX_LEVELS} levels, which share the rest equally"
 
 
 def _choice(step: ChooseNoise, tallies: Mapping[int, Tally]) -> Iterator[str]:

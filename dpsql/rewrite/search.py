@@ -1,17 +1,13 @@
-"""The SQL for one level of a search for quantiles, and what EXPLAIN says of a search."""
-
-from collections.abc import Iterator
-from fractions import Fraction
+"""The SQL for one level of a search for quantiles."""
 
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy import radius, subsamples
-from dpsql.privacy.quantiles import MAX_LEVELS, PARTS, Tree, band
+from dpsql.privacy import radius
+from dpsql.privacy.quantiles import Tree
 from dpsql.privacy.tally import Tally
 from dpsql.rewrite import rows
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, slot, with_steps
-from dpsql.rewrite.steps import FindQuantiles
 from dpsql.sql.trees import Expr, call, cast, fill, named, select, template
 
 WINDOWS = "windows"  # comes with the query: `probe`, `group_id`, `start` and `upper`
@@ -66,28 +62,3 @@ def at_level(sql: Expr, tree: Tree, level: int, *, rings: bool = False) -> Expr:
     ruler = {"density": float(1 / tree.ruler.step), "first": tree.ruler.first}
     buckets = {"last": tree.ruler.last, "width": tree.width(level), "buckets": tree.buckets}
     return fill(sql, {**ruler, **buckets, "rings": rings})
-
-
-def described(step: FindQuantiles) -> Iterator[str]:
-    """The lines of EXPLAIN for this round."""
-    cost = f"ε = {float(step.epsilon):.4g}"
-    if any(quantile.of for quantile in step.quantiles):
-        for label in step.quantiles.values():
-            yield f"  {label}: {cost}, sensitivity {subsamples.BAND} × the groups a person is in"
-        yield "  sample-and-aggregate: a person changes one random bucket in each of their groups,"
-        yield "  and is kept in as many groups as the tally's limit allows"
-        yield (
-            f"  a noisy max for the median of the buckets' values at 1 to {subsamples.MAX_LEVELS} "
-            "levels, which share that ε equally"
-        )
-        return
-    for quantile, label in step.quantiles.items():
-        width = Fraction(band(round(quantile.place * PARTS)), PARTS)
-        yield f"  {label}: {cost}, sensitivity {float(width):.3g} × the tally's"
-        if quantile.has_interval:
-            yield (
-                f"    of which ε = {float(step.epsilon * radius.SHARE):.4g} for its interval, by a "
-                "noisy max over radii at that sensitivity,"
-            )
-            yield "    unless the noisy counts show it to be needless or hopeless"
-    yield f"  a noisy max over buckets at 1 to {MAX_LEVELS} levels, which share the rest equally"

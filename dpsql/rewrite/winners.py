@@ -1,6 +1,5 @@
 """Plan the round that chooses the winners of a contest, in place of measuring its score."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -12,7 +11,7 @@ from dpsql.privacy import bounds
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite import hints, rows
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, with_steps
-from dpsql.sql.trees import Expr, call, cast, indented, literal, named, select, template
+from dpsql.sql.trees import Expr, call, cast, literal, named, select, template
 
 ROW = 2**30  # the weight of a row at its largest
 LIMIT_SHARE = Fraction(2, 5)  # the most of the round's ε, if there is a limit to learn
@@ -90,43 +89,6 @@ def split(
         capped=_capped(steps),
     )
     return step, replace(aggregation, aggregates=others)
-
-
-def explain(step: ChooseWinners) -> Iterator[str]:
-    """What the round may do, in order. Which of it is done follows from released values."""
-
-    def part(share: Fraction) -> str:
-        most = float(step.epsilon * share)
-        return f"up to ε = {most:.4g}, sensitivity 1, noisy counts and a noisy max"
-
-    score, places = step.ranking.score, step.ranking.places
-    one = f"{score.operand.values.high:g}" if score.statistic is Statistic.SUM else "1"
-    limit, cap = (f"{n} × {one}" if n else None for n in (step.limit, step.cap))
-    yield f"  {score.label}: ε = {float(step.epsilon):.4g}; a weight of {one} is {ROW} steps"
-    if step.learns_limit:
-        yield from [
-            f"  learn a limit on a person: {part(LIMIT_SHARE)}",
-            *indented(step.learn_limit),
-        ]
-    if not cap and not step.side_by_side:
-        yield f"  learn a cap on a person in one group, if that may pay: {part(step.cap_share)}"
-        yield from indented(step.learn_cap)
-    limit, cap = limit or "the limit", cap or "the cap"
-    if step.side_by_side:
-        yield f"  with the ε left, a noisy max in each group: sensitivity {limit} in all"
-    else:
-        yield (
-            f"  with the ε left, a noisy max for each place: sensitivity {cap} in each group, "
-            f"exponential noise of scale {places} × sensitivity / ε"
-        )
-        yield from indented(step.capped)
-        if not (step.limit or step.needs_limit):
-            return
-        yield (
-            f"  or, where they rank better, totals: sensitivity {limit} in all, "
-            "discrete Laplace noise of scale sensitivity / ε"
-        )
-    yield from indented(step.scaled)
 
 
 def _weights(contest: Contest) -> dict[str, exp.Select]:
