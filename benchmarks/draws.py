@@ -18,7 +18,7 @@ from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
 from dpsql.engines import Reading
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite import steps
+from dpsql.rewrite.rounds import Measure
 from dpsql.session.local import LocalSession
 from dpsql.sql.trees import Expr
 
@@ -54,7 +54,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
     with _measuring(connection, repeated) as curator:
         plan = curator.plan(sql, [], Cost(epsilon, 0))
         (table,) = plan.tables
-        if table.keys or [type(step) for step in table.rounds] != [steps.Measure]:
+        if table.keys or [type(step) for step in table.rounds] != [Measure]:
             raise ValueError("The query must have no keys, and all its bounds must be declared.")
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
         return list(curator._run(many, lambda: False).rows)

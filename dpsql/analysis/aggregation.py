@@ -15,6 +15,7 @@ from dpsql.sql.trees import Expr
 
 GROUPING_SET = "grouping_set"  # a noisy table's column that says which of `sets` a row is in
 SIZE = Field("size", "BIGINT")  # of a count that the analyzer adds, to tell which groups are empty
+MAX_PLACES = 25  # of a contest; each is a pass over all groups, and adds to the noise
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,22 @@ class Aggregation:
     domains: tuple[Domain, ...]
     aggregates: tuple[Aggregate, ...]
     sets: tuple[tuple[int, ...], ...] | None = None  # the keys' positions in each grouping set
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """All that the query does with one aggregate is to find the groups that it puts first."""
+
+    score: Aggregate
+    places: int = 1
+    largest: bool = True
+    skips_empty: bool = True  # a group without rows may take no place
+    mode: bool = False  # the last key has a winner for each value of the others
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contest(Aggregation):
+    """Only its winners are asked for. They can be chosen directly, or it can be measured."""
+
+    ranking: Ranking
+    size: Aggregate | None  # one of the aggregates, if it is there only to tell empty groups

@@ -12,7 +12,7 @@ from dpsql.curator.known import Known
 from dpsql.privacy.estimators import estimate, unbiased
 from dpsql.privacy.reading import Array
 from dpsql.privacy.totals import reconciled
-from dpsql.rewrite.steps import NoisyTable, Output, interval_ends
+from dpsql.rewrite.rounds import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data, DataColumn
 
 

@@ -11,9 +11,11 @@ from dpsql.privacy.tally import Shape, Tally, grid
 from dpsql.rewrite.forecast import forecasts, legend
 from dpsql.rewrite.measure import with_grids, with_open_grids
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.steps import (
+from dpsql.rewrite.rounds import (
+    LIMIT_SHARE,
     VOTES,
     ChooseNoise,
+    ChooseWinners,
     FindQuantiles,
     LearnLimits,
     LearnRanges,
@@ -21,7 +23,7 @@ from dpsql.rewrite.steps import (
     NoisyTable,
     SelectGroups,
 )
-from dpsql.rewrite.winners import LIMIT_SHARE, ROW, ChooseWinners
+from dpsql.rewrite.winners import ROW
 from dpsql.sql.trees import indented
 
 

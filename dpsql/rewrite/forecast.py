@@ -15,7 +15,7 @@ from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.steps import ChooseNoise, LearnLimits, LearnRanges, NoisyTable, Output
+from dpsql.rewrite.rounds import ChooseNoise, LearnLimits, LearnRanges, NoisyTable, Output
 from dpsql.rewrite.traces.rows import sources_of
 from dpsql.sql.trees import Expr, called
 

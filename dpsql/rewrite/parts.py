@@ -14,7 +14,7 @@ from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import COUNT_SHARE, Shape, Tally
 from dpsql.rewrite import hints
-from dpsql.rewrite.steps import Lesson
+from dpsql.rewrite.rounds import Lesson
 from dpsql.sql.trees import called, literal
 
 WIDE_FILTER = 10_000  # a filter this wide may only keep out nonsense, so a range is learned in it

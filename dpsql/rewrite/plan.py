@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.steps import NoisyTable
+from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr
 
 

@@ -11,8 +11,8 @@ from dpsql.privacy.accounting import Accounting, Cost, exact
 from dpsql.privacy.gaussian import Concentrated, Converted
 from dpsql.rewrite.caveats import caveats
 from dpsql.rewrite.plan import Input, Plan
+from dpsql.rewrite.rounds import NoisyTable
 from dpsql.rewrite.rows import input_rows
-from dpsql.rewrite.steps import NoisyTable
 from dpsql.rewrite.tables import has_many_cells, noisy_table, selects_groups
 from dpsql.rewrite.traces.release import add_traces
 from dpsql.sql.trees import Expr, column, columns_in, named, select

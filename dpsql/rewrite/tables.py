@@ -21,7 +21,7 @@ from dpsql.privacy.tally import Shape, Tally
 from dpsql.rewrite import ahead, distinct, hints, measure, search, subsamples, votes, winners
 from dpsql.rewrite.parts import Part, counts_rows, part, share_tallies
 from dpsql.rewrite.people import People
-from dpsql.rewrite.steps import (
+from dpsql.rewrite.rounds import (
     VOTES,
     ChooseNoise,
     FindQuantiles,

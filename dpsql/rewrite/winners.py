@@ -1,60 +1,22 @@
 """Plan the round that chooses the winners of a contest, in place of measuring its score."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregation
-from dpsql.analysis.contest import MAX_PLACES, Contest, Ranking
-from dpsql.privacy import bounds
+from dpsql.analysis.aggregation import MAX_PLACES, Aggregation, Contest
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite import hints, rows
+from dpsql.rewrite.rounds import ChooseWinners
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, with_steps
 from dpsql.sql.trees import Expr, call, cast, literal, named, select, template
 
 ROW = 2**30  # the weight of a row at its largest
-LIMIT_SHARE = Fraction(2, 5)  # the most of the round's ε, if there is a limit to learn
-_SECOND_SHARE = Fraction(1, 4)  # for a cap that may turn out to be of no use
 
 # From here on noisy totals are as good as exact. They also show ties, and groups whose score is 0.
 _PLENTY = 1000
 _MAX_LIMIT = 2**30  # a declared one beyond this would not fit in 64 bits of steps
-
-
-@dataclass(frozen=True)
-class ChooseWinners:
-    """Limits and caps are counted in rows at their largest, and in SQL in steps of a `ROW`."""
-
-    ranking: Ranking
-    columns: tuple[str, ...]  # of the noisy table, which get each group's standing
-    epsilon: Fraction
-    limit: int | None  # on a person in all groups together, if it is declared
-    cap: int | None  # on a person in one group, if it cannot be any lower
-    has_bar: bool  # groups that seem to be empty take no place
-    side_by_side: bool  # there are many races, and a person can be in any number of them
-    declaration: str  # what the owner could write so that no limit need be learned
-    learn_limit: Expr  # gives a lesson's number, two bins and their count of people
-    learn_cap: Expr  # gives the same
-    scaled: Expr  # gives each group's number and score, to which a person adds `$bound` in all
-    capped: Expr  # gives the same, but a person adds up to `$bound` to each
-
-    @property
-    def is_sum(self) -> bool:
-        return self.ranking.score.statistic is Statistic.SUM
-
-    @property
-    def needs_limit(self) -> bool:
-        """For a single place a noisy max is the better choice, whatever the limit is."""
-        return self.side_by_side or self.ranking.places > 1
-
-    @property
-    def learns_limit(self) -> bool:
-        return self.needs_limit and not bounds.is_trusted(self.limit)
-
-    @property
-    def cap_share(self) -> Fraction:
-        return _SECOND_SHARE if self.limit or self.needs_limit else LIMIT_SHARE
 
 
 def split(

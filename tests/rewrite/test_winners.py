@@ -8,7 +8,8 @@ from scipy import stats
 from support import EXACT, build, one_table
 
 from dpsql.privacy import noise
-from dpsql.rewrite.winners import ROW, ChooseWinners
+from dpsql.rewrite.rounds import ChooseWinners
+from dpsql.rewrite.winners import ROW
 from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import fill
 

@@ -13,8 +13,7 @@ from sqlglot import exp
 from dpsql.analysis.across.groups import key_of, spelled_out, spells_id
 from dpsql.analysis.across.noisy import Draft
 from dpsql.analysis.across.operands import measured, size_of_groups
-from dpsql.analysis.aggregation import Key
-from dpsql.analysis.contest import Ranking
+from dpsql.analysis.aggregation import Key, Ranking
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows, Uses
 from dpsql.analysis.rows.workspace import Workspace

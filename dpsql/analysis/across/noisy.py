@@ -9,8 +9,15 @@ from dpsql.analysis.across.groups import domains_of
 from dpsql.analysis.across.operands import size_of_groups
 from dpsql.analysis.across.outer import spell_outer_columns
 from dpsql.analysis.across.ranking import tells_empty
-from dpsql.analysis.aggregation import GROUPING_SET, Aggregate, Aggregation, Key, Private
-from dpsql.analysis.contest import Contest, Ranking
+from dpsql.analysis.aggregation import (
+    GROUPING_SET,
+    Aggregate,
+    Aggregation,
+    Contest,
+    Key,
+    Private,
+    Ranking,
+)
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows, Uses
 from dpsql.analysis.rows.workspace import Workspace

@@ -6,8 +6,7 @@ SELECT page FROM events GROUP BY page ORDER BY COUNT(*) DESC, page LIMIT 3 OFFSE
 
 from collections.abc import Mapping
 
-from dpsql.analysis.aggregation import Aggregate
-from dpsql.analysis.contest import MAX_PLACES, Ranking
+from dpsql.analysis.aggregation import MAX_PLACES, Aggregate, Ranking
 from dpsql.analysis.query import Select, marked
 from dpsql.analysis.relations import Rows
 from dpsql.analysis.syntax.calls import aggregates, windows

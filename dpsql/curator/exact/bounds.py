@@ -13,7 +13,7 @@ from dpsql.privacy import bounds, gaussian
 from dpsql.privacy.gaussian import LENGTH_SHARE
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import COUNT_SHARE, Tally
-from dpsql.rewrite.steps import ChooseNoise, Lesson
+from dpsql.rewrite.rounds import ChooseNoise, Lesson
 
 # A sum whose limit is learned next is clipped there, so its range need only place the grid.
 _ROOM_FOR_SUMS = 64

@@ -14,10 +14,10 @@ from dpsql.privacy import selection, split_votes
 from dpsql.privacy.tally import with_noise
 from dpsql.rewrite.ahead import MAX_GROUPS
 from dpsql.rewrite.measure import with_grids, with_open_grids
-from dpsql.rewrite.rows import GROUPS
-from dpsql.rewrite.steps import (
+from dpsql.rewrite.rounds import (
     VOTES,
     ChooseNoise,
+    ChooseWinners,
     FindQuantiles,
     LearnLimits,
     LearnRanges,
@@ -25,7 +25,7 @@ from dpsql.rewrite.steps import (
     NoisyTable,
     SelectGroups,
 )
-from dpsql.rewrite.winners import ChooseWinners
+from dpsql.rewrite.rows import GROUPS
 from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr
 

@@ -10,7 +10,8 @@ from dpsql.analysis.values.domains import Group
 from dpsql.curator.known import Chosen, Rules
 from dpsql.engines import Reading
 from dpsql.privacy import bounds, winners
-from dpsql.rewrite.winners import LIMIT_SHARE, ROW, ChooseWinners
+from dpsql.rewrite.rounds import LIMIT_SHARE, ChooseWinners
+from dpsql.rewrite.winners import ROW
 from dpsql.sql.trees import Expr, fill
 
 

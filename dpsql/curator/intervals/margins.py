@@ -16,7 +16,7 @@ from dpsql.curator.intervals.released import Figures, Released
 from dpsql.curator.intervals.spreads import Spread, exact
 from dpsql.curator.intervals.traces import read
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.steps import Output
+from dpsql.rewrite.rounds import Output
 
 _WORTH_A_NOTE = 0.05  # of a value
 _CELL = re.compile(r"(?<!\S)(\d+):(\d+)(?!\S)")

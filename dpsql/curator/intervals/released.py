@@ -11,7 +11,7 @@ from dpsql.curator.cells import units
 from dpsql.curator.columns import noisy_data
 from dpsql.curator.intervals.spreads import Spread, between
 from dpsql.curator.known import Known
-from dpsql.rewrite.steps import NoisyTable, Output, interval_ends
+from dpsql.rewrite.rounds import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data
 
 Figures = tuple[float, float, float]  # a value and the ends of its interval

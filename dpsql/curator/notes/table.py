@@ -9,7 +9,7 @@ from dpsql.curator.notes.winners import of_winners
 from dpsql.privacy import bounds
 from dpsql.privacy.range import Range
 from dpsql.privacy.tally import Tally
-from dpsql.rewrite.steps import FindQuantiles, NoisyTable
+from dpsql.rewrite.rounds import FindQuantiles, NoisyTable
 
 
 def notes(table: NoisyTable, known: Known) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dpsql.curator.known import Chosen
 from dpsql.privacy import winners
 from dpsql.privacy.statistic import Statistic
-from dpsql.rewrite.winners import ChooseWinners
+from dpsql.rewrite.rounds import ChooseWinners
 
 
 def of_winners(step: ChooseWinners, chosen: Chosen) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dpsql.analysis.syntax.calls import is_aggregate
-from dpsql.rewrite.steps import NoisyTable
+from dpsql.rewrite.rounds import NoisyTable
 from dpsql.rewrite.traces.gathered import gathered, only_row
 from dpsql.rewrite.traces.rows import Relation, Rows, released, sources_of
 from dpsql.rewrite.traces.scalars import UNKNOWN, Trace, exact, or_unknown, trace

@@ -7,19 +7,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from dpsql.analysis.aggregation import Ranking
 from dpsql.analysis.values.domains import Domain, Group
-from dpsql.privacy.bounds import Search
+from dpsql.privacy.bounds import Search, is_trusted
 from dpsql.privacy.gaussian import Converted, Rate
 from dpsql.privacy.range import Range
 from dpsql.privacy.selection import Ballot
 from dpsql.privacy.split_votes import Split
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Tally
-from dpsql.rewrite.winners import ChooseWinners
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 
 VOTES = 0  # the number of the tally that noisy votes are, where a person has one row
+LIMIT_SHARE = Fraction(2, 5)  # the most of the ε of winners, if there is a limit to learn
+_SECOND_SHARE = Fraction(1, 4)  # for a cap that may turn out to be of no use
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,41 @@ class SelectGroups:
     @property
     def epsilon(self) -> Fraction:
         return self.ballot.epsilon + (self.split.poll if self.split else 0)
+
+
+@dataclass(frozen=True)
+class ChooseWinners:
+    """Limits and caps are counted in rows at their largest, and in SQL in steps of a `winners.ROW`."""
+
+    ranking: Ranking
+    columns: tuple[str, ...]  # of the noisy table, which get each group's standing
+    epsilon: Fraction
+    limit: int | None  # on a person in all groups together, if it is declared
+    cap: int | None  # on a person in one group, if it cannot be any lower
+    has_bar: bool  # groups that seem to be empty take no place
+    side_by_side: bool  # there are many races, and a person can be in any number of them
+    declaration: str  # what the owner could write so that no limit need be learned
+    learn_limit: Expr  # gives a lesson's number, two bins and their count of people
+    learn_cap: Expr  # gives the same
+    scaled: Expr  # gives each group's number and score, to which a person adds `$bound` in all
+    capped: Expr  # gives the same, but a person adds up to `$bound` to each
+
+    @property
+    def is_sum(self) -> bool:
+        return self.ranking.score.statistic is Statistic.SUM
+
+    @property
+    def needs_limit(self) -> bool:
+        """For a single place a noisy max is the better choice, whatever the limit is."""
+        return self.side_by_side or self.ranking.places > 1
+
+    @property
+    def learns_limit(self) -> bool:
+        return self.needs_limit and not is_trusted(self.limit)
+
+    @property
+    def cap_share(self) -> Fraction:
+        return _SECOND_SHARE if self.limit or self.needs_limit else LIMIT_SHARE
 
 
 @dataclass(frozen=True)
