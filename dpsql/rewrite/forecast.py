@@ -14,9 +14,9 @@ from dpsql.privacy.estimators import expected_margin
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
+from dpsql.rewrite.intervals.rows import sources_of
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.rounds import ChooseNoise, LearnLimits, LearnRanges, NoisyTable, Output
-from dpsql.rewrite.traces.rows import sources_of
 from dpsql.sql.trees import Expr, called
 
 _UNKNOWNS = {

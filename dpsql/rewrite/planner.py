@@ -10,11 +10,11 @@ from dpsql.analysis.analyse import Analysis
 from dpsql.privacy.accounting import Accounting, Cost, exact
 from dpsql.privacy.gaussian import Concentrated, Converted
 from dpsql.rewrite.caveats import caveats
+from dpsql.rewrite.intervals.release import add_traces
 from dpsql.rewrite.plan import Input, Plan
 from dpsql.rewrite.rounds import NoisyTable
 from dpsql.rewrite.rows import input_rows
 from dpsql.rewrite.tables import has_many_cells, noisy_table, selects_groups
-from dpsql.rewrite.traces.release import add_traces
 from dpsql.sql.trees import Expr, column, columns_in, named, select
 from dpsql.sql.views import Views, names_in, sources_in, with_views
 

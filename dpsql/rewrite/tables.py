@@ -18,8 +18,16 @@ from dpsql.privacy.range import Range
 from dpsql.privacy.selection import ballot
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally
-from dpsql.rewrite import ahead, distinct, hints, measure, search, subsamples, votes, winners
-from dpsql.rewrite.parts import Part, counts_rows, part, share_tallies
+from dpsql.rewrite import (
+    distinct,
+    hints,
+    measure,
+    measure_ahead,
+    quantiles,
+    subsamples,
+    votes,
+    winners,
+)
 from dpsql.rewrite.people import People
 from dpsql.rewrite.rounds import (
     VOTES,
@@ -33,6 +41,7 @@ from dpsql.rewrite.rounds import (
     Round,
     SelectGroups,
 )
+from dpsql.rewrite.tallies import Part, counts_rows, part, share_tallies
 
 SELECTION_SHARE = Fraction(1, 3)  # of the table's ε
 
@@ -150,7 +159,9 @@ def _rounds(
     tallies = {n: part.tally for n, part in parts.items() if not part.tally.distinct}
     people = People(aggregation, operands, tallies, groups, keeps_steps)
     if limits := {n: limit for n in tallies if (limit := parts[n].limit)}:
-        both = ahead.limits_and_totals(people, limits) if ahead.pays(people) else None
+        both = (
+            measure_ahead.limits_and_totals(people, limits) if measure_ahead.pays(people) else None
+        )
         yield LearnLimits(measure.limits(people, limits), limits, both)
     by_length = None
     if rate and (choice := _choice(people, tuple(limits), rate)):
@@ -170,7 +181,7 @@ def _rounds(
             if any(quantile.of for quantile in each.quantiles):
                 found = subsamples.bucket_values(aggregation, operand)
             else:
-                found = search.histogram(aggregation, n, each.tally, operand)
+                found = quantiles.histogram(aggregation, n, each.tally, operand)
             yield FindQuantiles(found, n, each.quantiles, each.for_each_quantile)
 
 

@@ -13,8 +13,8 @@ from dpsql.privacy.quantiles import Probe, Tree
 from dpsql.privacy.radius import Reach
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Tally, grid
+from dpsql.rewrite.quantiles import WINDOWS, at_level
 from dpsql.rewrite.rounds import FindQuantiles
-from dpsql.rewrite.search import WINDOWS, at_level
 from dpsql.rewrite.subsamples import SPLITS, split_by
 from dpsql.sql.data import Data, DataColumn
 

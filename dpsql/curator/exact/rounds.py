@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from dpsql.analysis.values.domains import Group
 from dpsql.curator.columns import keys
-from dpsql.curator.exact import Exact, ahead, bounds, quantiles, winners
+from dpsql.curator.exact import Exact, bounds, measure_ahead, quantiles, winners
 from dpsql.curator.known import Known
 from dpsql.curator.sizes import limit_selected
 from dpsql.engines import Reading
 from dpsql.privacy import selection, split_votes
 from dpsql.privacy.tally import with_noise
-from dpsql.rewrite.ahead import MAX_GROUPS
 from dpsql.rewrite.measure import with_grids, with_open_grids
+from dpsql.rewrite.measure_ahead import MAX_GROUPS
 from dpsql.rewrite.rounds import (
     VOTES,
     ChooseNoise,
@@ -33,7 +33,7 @@ from dpsql.sql.trees import Expr
 def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lambda: False) -> Known:
     """Run them in order. What one releases reaches the next through `known`."""
     known = Known(table.groups or (), dict(table.tallies))
-    early: ahead.Ahead | None = None
+    early: measure_ahead.Ahead | None = None
 
     def measure(sql: Expr, *more: Data) -> Exact:
         groups = Data(GROUPS, keys(table, known.groups))
@@ -52,7 +52,7 @@ def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lamb
                 bounds.learn_ranges(measure(sql), step.lessons, known)
             case LearnLimits(ahead=Expr() as sql) if len(known.groups) <= MAX_GROUPS:
                 tallies = {n: t for n, t in known.tallies.items() if n != VOTES and not t.distinct}
-                early = ahead.Ahead(sql, tallies, len(known.groups), measure)
+                early = measure_ahead.Ahead(sql, tallies, len(known.groups), measure)
                 bounds.learn_limits(early.histograms(), step.lessons, known)
             case LearnLimits(sql):
                 exact = measure(with_open_grids(sql, known.tallies))

@@ -1,4 +1,4 @@
-"""Read a trace, as `rewrite/traces` has the release write it, and give its value's spread."""
+"""Read a trace, as `rewrite/intervals` has the release write it, and give its value's spread."""
 
 import math
 from collections.abc import Callable

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from dpsql.rewrite.traces.scalars import UNKNOWN, Trace, or_unknown
+from dpsql.rewrite.intervals.scalars import UNKNOWN, Trace, or_unknown
 from dpsql.sql.trees import Expr, aliased, column, is_constant, literal, named, select, template
 from dpsql.sql.views import unbound
 

@@ -3,7 +3,7 @@
 import pytest
 from support import one_table
 
-from dpsql.curator.exact import ahead, rounds
+from dpsql.curator.exact import measure_ahead, rounds
 from dpsql.engines.duckdb.engine import DuckDBEngine
 
 # A long tail of rows a person, so that a learned limit always leaves some people above it.
@@ -18,7 +18,7 @@ COLUMNS = "k = { values = [0, 1, 2] }\nx = { min = -40, max = 110, nullable = tr
 def compared(monkeypatch):
     """For each `Measure`: what was measured ahead, if anything, and what the round itself gives."""
     monkeypatch.setattr(DuckDBEngine, "keeps_steps", False)
-    found, totals, add_noise = [], ahead.Ahead.totals, rounds._add_noise
+    found, totals, add_noise = [], measure_ahead.Ahead.totals, rounds._add_noise
 
     def withheld(self, tallies):
         found.append([totals(self, tallies)])
@@ -27,7 +27,7 @@ def compared(monkeypatch):
         found[-1].append(exact)
         return add_noise(exact, *rest)
 
-    monkeypatch.setattr(ahead.Ahead, "totals", withheld)
+    monkeypatch.setattr(measure_ahead.Ahead, "totals", withheld)
     monkeypatch.setattr(rounds, "_add_noise", noted)
     return found
 
@@ -52,14 +52,14 @@ def test_people_are_scaled_in_what_is_measured_ahead(make, compared):
     [([(_, steps)], _)] = compared
     (table,) = world.plan("SELECT COUNT(*) FROM t").tables
     held = world.plain.sql("SELECT SUM(n) FROM (SELECT least(COUNT(*), 40) n FROM t GROUP BY id)")
-    assert steps == held.fetchall()[0][0] * ahead.grid(table.tallies[1]).row
+    assert steps == held.fetchall()[0][0] * measure_ahead.grid(table.tallies[1]).row
 
 
 @pytest.mark.parametrize(("limit", "is_tried"), [("", False), ("max_rows = 11", True)])
 def test_a_limit_that_many_pass_is_tried_only_if_declared(
     make, compared, monkeypatch, limit, is_tried
 ):
-    monkeypatch.setattr("dpsql.rewrite.ahead._MOST_HEAVY", 1)
+    monkeypatch.setattr("dpsql.rewrite.measure_ahead._MOST_HEAVY", 1)
     rows = "SELECT CASE WHEN i < 40000 THEN i // 20 ELSE -1 END AS id FROM range(90000) t(i)"
     make(rows, one_table(f'unit = "id"\n{limit}')).ask("SELECT COUNT(*) FROM t", epsilon=1)
     [(early, exact)] = compared

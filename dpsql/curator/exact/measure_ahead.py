@@ -9,7 +9,7 @@ from dpsql.curator.exact import Exact
 from dpsql.engines import Reading
 from dpsql.privacy import bounds
 from dpsql.privacy.tally import Tally, grid, grids
-from dpsql.rewrite import ahead
+from dpsql.rewrite import measure_ahead
 from dpsql.rewrite.measure import with_open_grids
 from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import Expr, fill
@@ -32,15 +32,17 @@ class Ahead:
         self._declared = {n: _in_steps(tallies[n].rows, rows[n]) for n in self._limits}
         sql = fill(sql, {f"declared_{n}": limit for n, limit in self._declared.items()})
         self._parts: dict[int, Exact] = defaultdict(list)
-        for part, *cells in measure(with_open_grids(sql, tallies), Data(ahead.LIMITS, columns)):
+        for part, *cells in measure(
+            with_open_grids(sql, tallies), Data(measure_ahead.LIMITS, columns)
+        ):
             self._parts[part].append(tuple(cells))
 
     def histograms(self) -> Exact:
-        return [row[:4] for row in self._parts[ahead.BINS]]
+        return [row[:4] for row in self._parts[measure_ahead.BINS]]
 
     def totals(self, tallies: Mapping[int, Tally]) -> Exact | None:
         """What the round that measures these tallies would give, if their limits were tried."""
-        lowest = {n: bar for n, bar, *_ in self._parts[ahead.LOWEST]}
+        lowest = {n: bar for n, bar, *_ in self._parts[measure_ahead.LOWEST]}
         limits = {n: grid(tally).limit for n, tally in tallies.items() if tally.scaled}
         if any(t.spread > 1 or _steps(t) != _steps(self._open[n]) for n, t in tallies.items()):
             return None
@@ -51,8 +53,8 @@ class Ahead:
         starts, width = {}, 0
         for n, tally in tallies.items():
             starts[n], width = width, width + tally.terms
-        sums = {group: terms[:width] for group, *terms in self._parts[ahead.PLAIN]}
-        for n, limit, group, *taken in self._parts[ahead.TAKEN]:
+        sums = {group: terms[:width] for group, *terms in self._parts[measure_ahead.PLAIN]}
+        for n, limit, group, *taken in self._parts[measure_ahead.TAKEN]:
             for term in range(tallies[n].terms) if limit == limits[n] else ():
                 sums[group][starts[n] + term] += taken[term]
         return [(group, *terms) for group, terms in sums.items()]

@@ -6,8 +6,8 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dpsql.analysis.syntax.calls import Call
-from dpsql.rewrite.traces.rows import MAX_TEXT, Relation, Rows
-from dpsql.rewrite.traces.scalars import UNKNOWN, Trace, applied, given, or_unknown, trace
+from dpsql.rewrite.intervals.rows import MAX_TEXT, Relation, Rows
+from dpsql.rewrite.intervals.scalars import UNKNOWN, Trace, applied, given, or_unknown, trace
 from dpsql.sql.trees import Expr, call, literal, template
 
 _COMBINED = {"sum": "sum", "avg": "avg", "mean": "avg", "min": "least", "max": "greatest"}
