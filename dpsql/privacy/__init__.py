@@ -1,1 +1,1 @@
-"""The arithmetic that privacy rests on: noise, grids, learned bounds, selection, estimators."""
+"""The arithmetic that privacy rests on: noise, grids, mechanisms and accounting."""

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from dpsql.privacy import bounds, gaussian
 from dpsql.privacy.accounting import Cost
-from dpsql.privacy.estimators import expected_margin
+from dpsql.privacy.estimates.estimators import expected_margin
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import SIZE, Aggregate, Aggregation, Operand, Private
 from dpsql.privacy import bounds
-from dpsql.privacy.estimators import shape_for
+from dpsql.privacy.estimates.estimators import shape_for
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import COUNT_SHARE, Shape, Tally

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from support import one_table
 
-from dpsql.privacy.estimators import estimate
+from dpsql.privacy.estimates.estimators import estimate
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally, grid

@@ -10,9 +10,18 @@ from functools import partial
 
 import numpy as np
 
-from dpsql.privacy.pairs import of_pair, transposed
+from dpsql.privacy.estimates.noisy import (
+    FIRST,
+    MOST_ROWS,
+    SECOND,
+    Array,
+    Axis,
+    Estimate,
+    NoisyTerms,
+    feasible,
+)
+from dpsql.privacy.estimates.pairs import of_pair, transposed
 from dpsql.privacy.range import Range
-from dpsql.privacy.reading import FIRST, MOST_ROWS, SECOND, Array, Axis, Estimate, Reading, feasible
 from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Shape, Tally, grids, noise_scale
 
@@ -42,86 +51,88 @@ def estimate(
 
     `draws` says how many groups' terms were added up to make each, if not one.
     """
-    reading = _reading(tally, terms, draws)
+    noisy = _in_rows(tally, terms, draws)
     if statistic.paired:
-        return of_pair(statistic, transposed(reading) if swapped else reading)
+        return of_pair(statistic, transposed(noisy) if swapped else noisy)
     if tally.threshold:
-        return _votes(reading, tally.threshold)
-    return _ESTIMATORS[statistic](reading)
+        return _votes(noisy, tally.threshold)
+    return _ESTIMATORS[statistic](noisy)
 
 
 def unbiased(
     statistic: Statistic, tally: Tally, terms: Sequence[Sequence[int]]
 ) -> tuple[list[float], Range]:
     """Each group's count or sum before it is made feasible, and the signs that it can have."""
-    reading = _reading(tally, terms, None)
+    noisy = _in_rows(tally, terms, None)
     if statistic is Statistic.SUM:
-        return reading.dot(_sum_weights(reading)).tolist(), _signs(tally.values)
-    return reading.count.tolist(), Range(0, MOST_ROWS)
+        return noisy.dot(_sum_weights(noisy)).tolist(), _signs(tally.values)
+    return noisy.count.tolist(), Range(0, MOST_ROWS)
 
 
 @np.errstate(all="ignore")
 def expected_margin(statistic: Statistic, tally: Tally, terms: int) -> float:
     """The 95% margin of a count or a sum. Of a mean or a variance, the most it can be × n."""
-    reading = _reading(tally, [[0]] * terms, None)
+    noisy = _in_rows(tally, [[0]] * terms, None)
     if statistic is Statistic.SUM:
-        return reading.margin(_sum_weights(reading)).item()
+        return noisy.margin(_sum_weights(noisy)).item()
     if statistic.additive or statistic is Statistic.PEOPLE:
-        return reading.margin([1] * terms).item()
+        return noisy.margin([1] * terms).item()
     power = 1 if statistic is Statistic.MEAN else 2
-    return reading.margin([1]).item() * reading.axes[0].unit ** power
+    return noisy.margin([1]).item() * noisy.axes[0].unit ** power
 
 
-def _reading(tally: Tally, terms: Sequence[Sequence[int]], draws: Sequence[int] | None) -> Reading:
+def _in_rows(
+    tally: Tally, terms: Sequence[Sequence[int]], draws: Sequence[int] | None
+) -> NoisyTerms:
     found = grids(tally)
     axes = [Axis(g.offset, g.row / g.factor, r) for g, r in zip(found, tally.ranges, strict=True)]
     row = found[0].row
     in_rows = [np.array(term, float) / float(row) for term in terms]
     sizes = np.ones(len(terms[0])) if draws is None else np.array(draws, float)
-    return Reading(in_rows, noise_scale(tally) / row, sizes, 1 / row, axes, bool(tally.rho))
+    return NoisyTerms(in_rows, noise_scale(tally) / row, sizes, 1 / row, axes, bool(tally.rho))
 
 
-def _count(reading: Reading) -> Estimate:
-    return feasible(reading.count, reading.margin([1] * len(reading.terms)), 0, MOST_ROWS)
+def _count(noisy: NoisyTerms) -> Estimate:
+    return feasible(noisy.count, noisy.margin([1] * len(noisy.terms)), 0, MOST_ROWS)
 
 
-def _votes(reading: Reading, threshold: int) -> Estimate:
+def _votes(noisy: NoisyTerms, threshold: int) -> Estimate:
     """A count just past the threshold may be that of a tiny group, which only luck has shown."""
-    found, draws = _count(reading), reading.draws
+    found, draws = _count(noisy), noisy.draws
     return replace(found, low=np.where(found.low < float(threshold) * draws, draws, found.low))
 
 
-def _sum(reading: Reading) -> Estimate:
-    weights, signs = _sum_weights(reading), _signs(reading.axes[0].values)
-    return feasible(reading.dot(weights), reading.margin(weights), signs.low, signs.high)
+def _sum(noisy: NoisyTerms) -> Estimate:
+    weights, signs = _sum_weights(noisy), _signs(noisy.axes[0].values)
+    return feasible(noisy.dot(weights), noisy.margin(weights), signs.low, signs.high)
 
 
-def _sum_weights(reading: Reading) -> list[float]:
-    (axis,) = reading.axes
-    return [axis.offset + axis.unit * t for t in FIRST[len(reading.terms)]]
+def _sum_weights(noisy: NoisyTerms) -> list[float]:
+    (axis,) = noisy.axes
+    return [axis.offset + axis.unit * t for t in FIRST[len(noisy.terms)]]
 
 
 def _signs(values: Range) -> Range:
     return Range(0 if values.low >= 0 else -math.inf, 0 if values.high <= 0 else math.inf)
 
 
-def _mean(reading: Reading) -> Estimate:
+def _mean(noisy: NoisyTerms) -> Estimate:
     """A row's terms add up to exactly 1, so their total gives the count for nothing (Kulesza,
     Suresh and Wang)."""
-    weights, (axis,) = FIRST[len(reading.terms)], reading.axes
-    mean = _mean_of(reading, weights)
-    margin = axis.unit * _ratio_margin(reading, [weight - mean for weight in weights])
+    weights, (axis,) = FIRST[len(noisy.terms)], noisy.axes
+    mean = _mean_of(noisy, weights)
+    margin = axis.unit * _ratio_margin(noisy, [weight - mean for weight in weights])
     found = feasible(axis.offset + axis.unit * mean, margin, axis.values.low, axis.values.high)
-    return found.unless(reading.count < 0.5)
+    return found.unless(noisy.count < 0.5)
 
 
-def _variance(reading: Reading, *, sample: bool) -> Estimate:
-    first, second = _mean_of(reading, FIRST[3]), _mean_of(reading, SECOND)
+def _variance(noisy: NoisyTerms, *, sample: bool) -> Estimate:
+    first, second = _mean_of(noisy, FIRST[3]), _mean_of(noisy, SECOND)
     slopes = [b - second - 2 * first * (a - first) for a, b in zip(FIRST[3], SECOND, strict=True)]
     # The slopes alone miss the square of the mean's error, which matters when people are few.
-    squared = np.minimum(1, _ratio_margin(reading, [a - first for a in FIRST[3]])) ** 2
-    margin = _ratio_margin(reading, slopes) + squared
-    count, (axis,) = reading.count, reading.axes
+    squared = np.minimum(1, _ratio_margin(noisy, [a - first for a in FIRST[3]])) ** 2
+    margin = _ratio_margin(noisy, slopes) + squared
+    count, (axis,) = noisy.count, noisy.axes
     bessel = count / (count - 1) if sample else 1
     factor = bessel * axis.unit**2
     widest = bessel * (axis.values.high - axis.values.low) ** 2 / 4
@@ -129,22 +140,22 @@ def _variance(reading: Reading, *, sample: bool) -> Estimate:
     return found.unless(count < 0.5 + sample)
 
 
-def _deviation(reading: Reading, *, sample: bool) -> Estimate:
-    variance = _variance(reading, sample=sample)
+def _deviation(noisy: NoisyTerms, *, sample: bool) -> Estimate:
+    variance = _variance(noisy, sample=sample)
     return Estimate(*map(np.sqrt, (variance.value, variance.low, variance.high)))
 
 
-def _mean_of(reading: Reading, weights: Sequence[float]) -> Array:
-    return np.clip(reading.dot(weights) / reading.count, 0, 1)
+def _mean_of(noisy: NoisyTerms, weights: Sequence[float]) -> Array:
+    return np.clip(noisy.dot(weights) / noisy.count, 0, 1)
 
 
-def _ratio_margin(reading: Reading, slopes: Sequence[Array]) -> Array:
+def _ratio_margin(noisy: NoisyTerms, slopes: Sequence[Array]) -> Array:
     """The margin of a function of the terms' shares, by its slopes, plus a step for rounding."""
-    margin = reading.margin(slopes) / reading.count + reading.step
-    return np.where(reading.may_be_empty, math.inf, margin)
+    margin = noisy.margin(slopes) / noisy.count + noisy.step
+    return np.where(noisy.may_be_empty, math.inf, margin)
 
 
-_ESTIMATORS: dict[Statistic, Callable[[Reading], Estimate]] = {
+_ESTIMATORS: dict[Statistic, Callable[[NoisyTerms], Estimate]] = {
     Statistic.COUNT: _count,
     Statistic.PEOPLE: _count,
     Statistic.SUM: _sum,

@@ -42,7 +42,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Reading:
+class NoisyTerms:
     """Noisy terms. A row at its largest adds 1 to their total."""
 
     terms: Sequence[Array]
