@@ -11,7 +11,7 @@ from dpsql.analysis.names.resolve import Resolver
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.query import Query, Select, Table
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Owner
+from dpsql.analysis.relations import Whose
 from dpsql.analysis.rows.build import build
 from dpsql.analysis.rows.workspace import Context, Workspace
 from dpsql.analysis.syntax.allow import allow
@@ -56,8 +56,8 @@ def analyse(
 
     work = Workspace(schema, binder, fresh, can_select)
     relation = build(query, Context(work, build, work.no_facts, shown=True))
-    if relation.owner:
-        raise _single_people(query, relation.owner)
+    if relation.private:
+        raise _single_people(query, relation.private)
     work.rehearse()
     aggregations = tuple(each.describe() for each in work.noisy.values())
     assert isinstance(relation.query, exp.Table)
@@ -75,11 +75,11 @@ def _on_sources(tree: Expr, tables: Sequence[Table]) -> Expr:
     return tree
 
 
-def _single_people(query: Query, owner: Owner) -> RefusedError:
+def _single_people(query: Query, whose: Whose) -> RefusedError:
     if isinstance(query, Select) and (query.keys or query.distinct):
         at = exp.Tuple(expressions=[key.copy() for key in query.keys or query.items])
         hint = "Group by something that many people share."
         return refusal("each row of this answer would describe one person", at, hint)
-    hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {owner.table}"
-    reason = f"this would show rows of `{owner.table}`, which describe single people"
+    hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {whose.table}"
+    reason = f"this would show rows of `{whose.table}`, which describe single people"
     return refusal(reason, next(iter(query.written.expressions), query.written), hint)

@@ -1,7 +1,7 @@
 """Relations, and whose their rows are.
 
-A relation with an owner is private: each row belongs to one person, carried in a column that the
-analyst cannot name, and depends on nobody else's rows. One without is computed from public and
+Each row of a `private` relation belongs to one person, carried in a column that the analyst
+cannot name, and depends on nobody else's rows. Any other relation is computed from public and
 noisy tables, or, inside a subquery, from the rows of the one person whom the enclosing row is of.
 """
 
@@ -22,7 +22,9 @@ Key = tuple[str, str]  # the folded names of a table and of a column that foreig
 
 
 @dataclass(frozen=True)
-class Owner:
+class Whose:
+    """How private rows tell their person."""
+
     table: str  # for messages
     person: Expr | None  # None where each row is a different person
     kind: Kind | None  # of the ids; None where there are none, and `person` is a row number
@@ -47,13 +49,13 @@ class Uses:
 
 @dataclass(frozen=True)
 class Relation:
-    query: Expr  # gives the fields, and then `person` if the owner has one
+    query: Expr  # gives the fields, and then `person` if it has that column
     fields: tuple[Field, ...]
     origins: tuple[Origin, ...]
     ids: tuple[Id | None, ...]
     facts: Facts
-    owner: Owner | None = None
-    most: int | None = None  # rows a person, or in all if it has no owner
+    private: Whose | None = None
+    most: int | None = None  # rows a person, or in all if it is not private
     uses: Uses | None = None  # if each of its rows is made from one group of a noisy table
     keys: Mapping[int, int] = field(default_factory=dict)  # the field of each of that table's keys
     free: frozenset[Expr] = frozenset()
@@ -67,7 +69,7 @@ class Rows:
     facts: Facts
     joins: tuple[exp.Join, ...] = ()
     conditions: tuple[Expr, ...] = ()
-    owner: Owner | None = None
+    private: Whose | None = None
     most: int | None = None
     ids: Mapping[Expr, Id] = field(default_factory=dict)
     # Stored columns that hold a key of the row's person or NULL, and each in that key's type.

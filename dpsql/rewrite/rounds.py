@@ -38,7 +38,7 @@ class SelectGroups:
 
 @dataclass(frozen=True)
 class ChooseWinners:
-    """Limits and caps are counted in rows at their largest, and in SQL in steps of a `winners.ROW`."""
+    """Limits and caps count rows at their largest, each of which is `winners.ROW` steps in SQL."""
 
     ranking: Ranking
     columns: tuple[str, ...]  # of the noisy table, which get each group's standing

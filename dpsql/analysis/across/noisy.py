@@ -87,12 +87,12 @@ class Draft:
         return Aggregation(*parts, self.sets)
 
     def _source(self) -> Private:
-        rows, owner, facts = self.rows, self.rows.owner, self.rows.facts
-        assert owner is not None
+        rows, whose, facts = self.rows, self.rows.private, self.rows.facts
+        assert whose is not None
         stored = {column: found for column in facts.origins if (found := facts.stored(column))}
-        anonymous = owner.person is not None and owner.kind is None
+        anonymous = whose.person is not None and whose.kind is None
         query = spell_outer_columns(rows.select([]), self.work.type_of)
-        return Private(owner.table, query, owner.person, rows.most, stored, anonymous)
+        return Private(whose.table, query, whose.person, rows.most, stored, anonymous)
 
     def _shared(self) -> "Draft":
         """The draft that asks for the same, which is this one unless there is an earlier."""

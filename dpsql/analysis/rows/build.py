@@ -42,7 +42,7 @@ def build(query: Query, context: Context) -> Relation:
             relation = set_operation(query, context)
         case Values():
             relation = _values(query, work)
-    if not query.free and not relation.owner:
+    if not query.free and not relation.private:
         work.built[key] = relation
     return relation
 
@@ -53,7 +53,7 @@ def _select(query: Select, context: Context) -> Relation:
     inside = replace(context, shown=False, below=context.below or grouped)
     rows = from_clause(query.source, where, query, inside).unpadded(where)
     common = [k for i, k in enumerate(query.keys or ()) if all(i in s for s in query.sets or ())]
-    across = grouped and rows.owner is not None and not rows.determines_person(common)
+    across = grouped and rows.private is not None and not rows.determines_person(common)
     if across and query.free:
         return _select(looked_up(rows, query, where, context), context)
     rows = filtered(rows, where, query, context)
@@ -139,26 +139,26 @@ def _after_grouping(rows: Rows, query: Select, whole: Select, context: Context) 
         rows, names = compute_windows(rows, whole, found, kept, work)
         query = _over(query, names)
     rows = filtered(rows, conjuncts(query.qualify), query, context)
-    if rows.owner and query.distinct and not rows.determines_person(query.items):
+    if rows.private and query.distinct and not rows.determines_person(query.items):
         if context.below:
             reason = "this DISTINCT would compare rows of different people"
             raise refusal(reason, query.written, "Use COUNT(DISTINCT ...), or select an id too.")
         keyed = replace(query, keys=tuple(dict.fromkeys(query.items)), qualify=None, distinct=False)
         return _across_people(rows, keyed, context)
-    if rows.owner and query.is_cut and not context.shown:  # if shown, it is refused in any case
+    if rows.private and query.is_cut and not context.shown:  # if shown, it is refused in any case
         reason = "LIMIT and OFFSET would let one person's rows push out another's"
         hint = "To limit each person, use QUALIFY row_number() OVER (PARTITION BY their id ...)."
         raise refusal(reason, query.written, hint)
-    query = replace(query, order=()) if rows.owner else query
+    query = replace(query, order=()) if rows.private else query
     rows = answered(rows, [*query.items, *query.order], query, context)
-    return _project(rows, query, work, careful=bool(rows.owner or whole.free))
+    return _project(rows, query, work, careful=bool(rows.private or whole.free))
 
 
 def _project(rows: Rows, query: Select, work: Workspace, *, careful: bool) -> Relation:
     trees, terms = [marked(item) for item in query.items], [marked(term) for term in query.order]
     work.learn([*trees, *(term.this for term in terms)])
     items, order = plain_items(trees, rows, work), ordering(terms, work)
-    cut = query.is_cut and not rows.owner
+    cut = query.is_cut and not rows.private
     limit = query.limit if cut else None
     if careful and query.distinct:
         if cut and not all(term.this in trees for term in terms):
@@ -178,7 +178,7 @@ def _project(rows: Rows, query: Select, work: Workspace, *, careful: bool) -> Re
         limit=None if limit is None else exp.Limit(expression=literal(limit)),
         offset=exp.Offset(expression=literal(query.offset)) if cut and query.offset else None,
     )
-    if query.distinct and rows.owner and all(item.id == Id(None) for item in items):
+    if query.distinct and rows.private and all(item.id == Id(None) for item in items):
         relation = replace(relation, most=1)
     if limit is not None:
         relation = replace(relation, most=max(1, min(limit, rows.most or limit)))

@@ -43,7 +43,7 @@ def group_exactly(
 ) -> tuple[Rows, dict[Expr, Expr]]:
     """The groups, and the column of each key and call. Each group is of one person at most."""
     keys, sets = select.keys or (), select.sets
-    careful = bool(rows.owner or select.free)
+    careful = bool(rows.private or select.free)
     items = plain_items([marked(key) for key in keys], rows, work)
     for i, (key, item) in enumerate(zip(keys, items, strict=True)):
         sql = spelled(item, key) if careful else item.sql
@@ -52,7 +52,7 @@ def group_exactly(
             origin = drawn([(marked(key), rows.facts)], nullable=True)
             item = replace(item, origin=origin, id=item.id and replace(item.id, padded=True))
         items[i] = item
-    person = [rows.owner.person] if rows.owner and rows.owner.person else []
+    person = [rows.private.person] if rows.private and rows.private.person else []
     lists = [[*person, *(items[i].sql for i in each)] for each in sets or [range(len(keys))]]
     tuples = [exp.Tuple(expressions=[key.copy() for key in each]) for each in lists]
     grouping = [exp.GroupingSets(expressions=tuples)] if sets else tuples[0].expressions or tuples
@@ -72,7 +72,7 @@ def group_exactly(
             picked = Id(picked.key, padded=True)
         items.append(Item(guarded.tree(), types[marked(each)], origin, picked, finish))
     one = not sets and all((found := item.id) and not found.key for item in items[: len(keys)])
-    one = one and (bool(rows.owner) or not keys)
+    one = one and (bool(rows.private) or not keys)
     rows = replace(rows, most=1 if one else rows.most and rows.most * len(lists))
     return layer(rows, [*keys, *calls], items, work, group=exp.Group(expressions=grouping))
 

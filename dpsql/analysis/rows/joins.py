@@ -12,7 +12,7 @@ from sqlglot import exp
 from dpsql.analysis.query import Derived, Join, Select, Source, Table, free_in, is_subquery, marked
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Id, Relation, Rows
-from dpsql.analysis.rows.ownership import (
+from dpsql.analysis.rows.one_person import (
     across_people,
     beside,
     inner_join,
@@ -65,9 +65,9 @@ def _part(source: Source, known: Sequence[Expr], query: Select, context: Context
             return scan(source, context.work)
         case Derived(alias, inner):
             relation = inner if isinstance(inner, Relation) else context.build(inner, context)
-            if relation.owner and not relation.owner.kind and inner.free:
+            if relation.private and not relation.private.kind and inner.free:
                 reason = (
-                    f"`{relation.owner.table}` has no id, so it cannot be read once for each row"
+                    f"`{relation.private.table}` has no id, so it cannot be read once for each row"
                 )
                 raise refusal(reason, source.written, "Join it, with the condition in ON or WHERE.")
             return rows_of(relation, alias, context.work)[0]
@@ -84,9 +84,9 @@ def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Contex
     holds = [*(c for c in known if of_right.isdisjoint(columns_in([c]))), *on]
     right = from_clause(join.right, holds, query, inside := context.within(left))
     right = right.note_uses((inside.facts | right.facts).given(*map(marked, holds)))
-    if right.owner and left.owner:
+    if right.private and left.private:
         raise across_people(left, right, join.written)
-    if right.owner and join.kind in ("semi", "anti"):
+    if right.private and join.kind in ("semi", "anti"):
         raise refusal("private rows would choose among public ones", join.written, PUBLIC_FILTERED)
     if right.unmatched and not inner:
         raise _nested(join)
@@ -103,15 +103,15 @@ def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Contex
         return replace(left, conditions=(*left.conditions, test), facts=facts)
     left, right = (numbered(side, context.work.fresh) for side in (left, right))
     equal = Classes(equalities(holds))
-    most = most_rows([right], [left], equal) if right.owner else most_rows([left], [right], equal)
-    if inner or right.owner:
+    most = most_rows([right], [left], equal) if right.private else most_rows([left], [right], equal)
+    if inner or right.private:
         rows = beside(left.joined(right.item(), kind="CROSS"), right)
         rows = replace(rows, conditions=(*left.conditions, *conditions), most=most)
-        if not right.owner:
+        if not right.private:
             return rows
         unmatched = rows.unmatched | of_right
         return replace(
-            rows, owner=right.owner, ids=right.ids, anchors=right.anchors, unmatched=unmatched
+            rows, private=right.private, ids=right.ids, anchors=right.anchors, unmatched=unmatched
         )
     rows = left.joined(right.item(), side="LEFT", on=_all(conditions))
     rows = replace(beside(rows, _padded(right, join.right, matched)), most=most)
@@ -123,24 +123,24 @@ def _one_sided(join: Join, known: Sequence[Expr], query: Select, context: Contex
 def _full(join: Join, query: Select, context: Context) -> Rows:
     on = factored(join.on)
     sides = [(_settled(side, query, context), side) for side in (join.left, join.right)]
-    (left, first), (right, second) = sorted(sides, key=lambda side: not side[0].owner)
+    (left, first), (right, second) = sorted(sides, key=lambda side: not side[0].private)
     for_left, for_right = _subqueries(on, first, second, query)
     left = answered(left, for_left, query, context)
     right = answered(right, for_right, query, context)
     on = [marked(condition) for condition in on]
-    conditions, owner, ids = context.work.conditions(on), left.owner, dict[Expr, Id]()
+    conditions, whose, ids = context.work.conditions(on), left.private, dict[Expr, Id]()
     if left.unmatched or right.unmatched:
         raise _nested(join)
-    if left.owner and not right.owner:
+    if left.private and not right.private:
         left = numbered(left, context.work.fresh)
         rows = left.joined(right.item(), side="LEFT", on=_all(conditions))
         rows = beside(rows, _padded(right, second, right.facts))
         return replace(rows, most=None, unmatched=frozenset(first.columns))
-    if left.owner:
+    if left.private:
         if not same_person(left, right, Classes(equalities(on))):
             raise across_people(left, right, join.written)
         conditions += (same := tie(left, right, join.written),)
-        owner = replace(left.owner, person=call("coalesce", same.this, same.expression))
+        whose = replace(left.private, person=call("coalesce", same.this, same.expression))
         for pair in equalities(on):  # every row has one side or the other
             for a, b in (pair, pair[::-1]):
                 if (one := left.id_of(a)) and one == right.id_of(b) and not one.padded:
@@ -148,7 +148,7 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     rows = _padded(left, first, left.facts).joined(right.item(), side="FULL", on=_all(conditions))
     rows = beside(rows, _padded(right, second, right.facts))
     most = left.most and right.most and max(left.most * right.most, left.most + right.most)
-    return replace(rows, owner=owner, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
+    return replace(rows, private=whose, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
 
 
 def _settled(source: Source, query: Select, context: Context) -> Rows:

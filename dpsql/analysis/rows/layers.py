@@ -41,7 +41,7 @@ def relation_of(
 ) -> Relation:
     if rows.unmatched:
         raise unmatched_rows(next(iter(rows.unmatched)))
-    person = rows.owner and rows.owner.person
+    person = rows.private and rows.private.person
     pairs = list(zip(items, names, strict=True))
     whose = [named(person, PERSON)] if person else []
     query = rows.select([*(named(item.sql, name, quoted=True) for item, name in pairs), *whose])
@@ -58,7 +58,7 @@ def relation_of(
         query = select([*last, *(column(PERSON, alias) for _ in whose)], aliased(query, alias))
     fields = tuple(Field(name, item.type) for item, name in pairs)
     origins, ids = tuple(item.origin for item in items), tuple(item.id for item in items)
-    return Relation(query, fields, origins, ids, rows.facts, rows.owner, rows.most)
+    return Relation(query, fields, origins, ids, rows.facts, rows.private, rows.most)
 
 
 def layer(

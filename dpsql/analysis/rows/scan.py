@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dpsql.analysis.query import Table
-from dpsql.analysis.relations import PERSON, Id, Key, Owner, Relation, Rows
+from dpsql.analysis.relations import PERSON, Id, Key, Relation, Rows, Whose
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.values.facts import Computed, Listed, Origin, Stored, drawn
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
@@ -24,7 +24,7 @@ class Child:
     """A table that reaches its person through a foreign key, before it is known how."""
 
     bare: Rows  # of use only where `via` is held equal to a key of a known person
-    owned: Rows  # with the joins that look its person up
+    full: Rows  # with the joins that look its person up
     via: Expr
     depth: int
 
@@ -43,10 +43,10 @@ def scan(table: Table, work: Workspace) -> Rows | Child:
     if public:
         return rows
     rows = replace(rows, most=entry.table.max_rows, ids=ids, anchors=anchors)
-    owned = _with_person(rows, entry, table.alias, work)
+    full = _with_person(rows, entry, table.alias, work)
     if not isinstance(whose := entry.table.whose, ForeignKey):
-        return owned
-    return Child(rows, owned, _stored(entry, whose.via, table.alias), _depth(entry, work.schema))
+        return full
+    return Child(rows, full, _stored(entry, whose.via, table.alias), _depth(entry, work.schema))
 
 
 def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list[Expr]]:
@@ -62,12 +62,12 @@ def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list
         )
         origins = [Listed(head)] * len(columns) if work.is_public(head) else list(apart)
         facts = work.no_facts
-    owner = relation.owner
+    whose = relation.private
     keys = {place: columns[field] for place, field in relation.keys.items()}
     return Rows(
         head,
         facts.with_origins(dict(zip(columns, origins, strict=True))),
-        owner=owner and replace(owner, person=owner.person and column(PERSON, alias)),
+        private=whose and replace(whose, person=whose.person and column(PERSON, alias)),
         most=relation.most,
         ids={c: found for c, found in zip(columns, relation.ids, strict=True) if found},
         keyed=((relation.uses, keys),) if relation.uses else (),
@@ -78,22 +78,24 @@ def _with_person(rows: Rows, entry: TableSchema, alias: str, work: Workspace) ->
     name = entry.table.name
     match entry.table.whose:
         case OneRowPerPerson():
-            return replace(rows, owner=Owner(name, None, None), most=1)
+            return replace(rows, private=Whose(name, None, None), most=1)
         case Unit(unit):
             stored = _stored(entry, unit, alias)
-            owner = Owner(name, *_in_one_type(stored, entry.stored[fold(unit)].type, work.schema))
-            return replace(rows, owner=owner, conditions=(template("NOT $id IS NULL", id=stored),))
+            whose = Whose(name, *_in_one_type(stored, entry.stored[fold(unit)].type, work.schema))
+            return replace(
+                rows, private=whose, conditions=(template("NOT $id IS NULL", id=stored),)
+            )
         case ForeignKey(via, table, key):
             above, inner, outer = work.schema[fold(table)], work.fresh(table), work.fresh("people")
             parent = Rows(aliased(source_table(above.table.name), inner), rows.facts)
             parent = _with_person(parent, above, inner, work)
-            assert parent.owner is not None
-            assert parent.owner.person is not None
-            items = [named(_stored(above, key, inner), "id"), named(parent.owner.person, PERSON)]
+            assert parent.private is not None
+            assert parent.private.person is not None
+            items = [named(_stored(above, key, inner), "id"), named(parent.private.person, PERSON)]
             ours = _as_key(entry, via, alias, above.stored[fold(key)].type)
             on = exp.EQ(this=ours, expression=column("id", outer))
             rows = rows.joined(aliased(parent.select(items).distinct(), outer), on=on)
-            return replace(rows, owner=Owner(name, column(PERSON, outer), parent.owner.kind))
+            return replace(rows, private=Whose(name, column(PERSON, outer), parent.private.kind))
     raise AssertionError(f"{name} is public")
 
 

@@ -11,7 +11,7 @@ from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Id, Relation
 from dpsql.analysis.rows.exact import spelled
 from dpsql.analysis.rows.layers import Item, relation_of
-from dpsql.analysis.rows.ownership import person_of
+from dpsql.analysis.rows.one_person import person_of
 from dpsql.analysis.rows.scan import rows_of
 from dpsql.analysis.rows.workspace import Context, Workspace
 from dpsql.analysis.values.facts import Bounded, drawn
@@ -24,7 +24,7 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
     adds = node.operator is exp.Union and not node.distinct
     inside = replace(context, shown=context.shown and node.operator is exp.Union)
     left, right = (context.build(side, inside) for side in (node.left, node.right))
-    if bool(left.owner) != bool(right.owner):
+    if bool(left.private) != bool(right.private):
         hint = "Aggregate the private side first, or filter it with IN or NOT IN."
         raise refusal("one side of this has private rows and the other has not", written, hint)
     types = _common_types([left, right], work)
@@ -32,15 +32,15 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
         _common_id(*pair) if _keeps_ids(type_, left.fields[i].type, right.fields[i].type) else None
         for i, (type_, *pair) in enumerate(zip(types, left.ids, right.ids, strict=True))
     ]
-    if left.owner:
+    if left.private:
         for side in (left, right):
-            person_of(side.owner, left.owner, written)
+            person_of(side.private, left.private, written)
         if not adds and not any(found and not found.padded for found in ids):
             hint = (
                 "Select the person's id on both sides, use UNION ALL, or SELECT DISTINCT on each."
             )
             raise refusal("this would compare rows of different people", written, hint)
-    careful = not adds and bool(left.owner or node.free)
+    careful = not adds and bool(left.private or node.free)
     sides, values = [], []
     for side in (left, right):
         rows, columns = rows_of(side, work.fresh("rows"), work)
@@ -65,12 +65,12 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
     )
     query = node.operator(this=sides[0].query, expression=sides[1].query, distinct=node.distinct)
     most = left.most and right.most and left.most + right.most
-    if node.distinct and left.owner and all(found == Id(None) for found in ids):
+    if node.distinct and left.private and all(found == Id(None) for found in ids):
         most = 1
     elif node.operator is not exp.Union:
         most = left.most
     return work.settled(
-        Relation(query, sides[0].fields, origins, tuple(ids), work.no_facts, left.owner, most)
+        Relation(query, sides[0].fields, origins, tuple(ids), work.no_facts, left.private, most)
     )
 
 

@@ -77,7 +77,7 @@ def _scalar(marker: Expr, subquery: Subquery, rows: Rows, context: Context) -> t
     work, written = context.work, subquery.query.written
     inside = replace(context.within(rows), below=True)
     relation = context.build(subquery.query, inside)
-    if relation.owner:
+    if relation.private:
         hint = "Aggregate it, as in (SELECT AVG(...) FROM ...)."
         raise _of_others(inside, written, hint, public_hint=hint)
     if relation.most != 1 and work.reads_private(relation.query):
@@ -106,9 +106,9 @@ def _test(
     work.learn(operands)
     if len(operands) > 1 and not whole:
         raise refusal("IN with several columns must be a whole condition", written, "Use EXISTS.")
-    if relation.owner and operator is exp.EQ:
+    if relation.private and operator is exp.EQ:
         return _own_rows_hold(operands, relation, inside, written, whole=whole), work.no_facts
-    if relation.owner:
+    if relation.private:
         raise _of_others(inside, written, "Equate the person's id in its WHERE.")
     if not operands or not operator:
         return exp.Exists(this=work.as_query(relation).copy()), work.no_facts
@@ -140,7 +140,7 @@ def _own_rows_hold(
     )
     found = inside.build(matches, inside)
     padded = not whole and any(each and each.padded for each in relation.ids)
-    if found.owner or padded:
+    if found.private or padded:
         raise _of_others(inside, written, "Compare ids of the person, as they are stored.")
     exists = exp.Exists(this=found.query)
     return (

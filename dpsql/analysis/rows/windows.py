@@ -37,7 +37,7 @@ def compute_windows(
     """The rows with a column for each window, and for each of the `kept` columns."""
     plain = [marked(window) for window in found]
     for window in plain:
-        if rows.owner and not rows.determines_person(_partition(window)):
+        if rows.private and not rows.determines_person(_partition(window)):
             hint = "Add the person's id to PARTITION BY, or aggregate first and use it on that."
             if called(window.this) in ("ntile", "percent_rank", "cume_dist"):
                 hint = (
@@ -47,7 +47,7 @@ def compute_windows(
             raise refusal("this window would compare rows of different people", window, hint)
     ties: tuple[Expr, ...] | None = None
     earlier: dict[Expr, Expr] = {}
-    if rows.owner or select.free:
+    if rows.private or select.free:
         used = list(dict.fromkeys([*kept, *columns_in(plain)]))
         ties = tuple(tie for column in used for tie in tie_breakers(column, work.type_of[column]))
         if len(plain) > 1:  # rows that are alike must still take the same places in each window
@@ -99,7 +99,7 @@ def _without_ties(
 
 
 def _over(function: Expr, rows: Rows, keys: Sequence[Expr], order: Sequence[Expr]) -> Expr:
-    person = [rows.owner.person] if rows.owner and rows.owner.person else []
+    person = [rows.private.person] if rows.private and rows.private.person else []
     return exp.Window(
         this=function,
         partition_by=[key.copy() for key in dict.fromkeys([*person, *keys])],

@@ -97,7 +97,7 @@ class Workspace:
 
     def settled(self, relation: Relation) -> Relation:
         """A relation that stands by itself and is nobody's becomes a view, computed once."""
-        if relation.owner or unbound(relation.query):
+        if relation.private or unbound(relation.query):
             return relation
         if self.reads_private(relation.query):
             raise InternalError("Private rows lost track of their person.")
@@ -132,7 +132,7 @@ class Context:
 
     def within(self, rows: Rows) -> "Context":
         """The context of a subquery that is asked for each of these rows."""
-        row = rows if rows.owner else self.row
-        if row and not rows.owner:  # their ids are then of the enclosing row's person
+        row = rows if rows.private else self.row
+        if row and not rows.private:  # their ids are then of the enclosing row's person
             row = replace(row, ids={**row.ids, **rows.ids}, anchors={**row.anchors, **rows.anchors})
         return replace(self, facts=self.facts | rows.facts, row=row, shown=False)

@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Owner, Rows
+from dpsql.analysis.relations import Rows, Whose
 from dpsql.analysis.rows.scan import Child
 from dpsql.analysis.values.equalities import Classes
 from dpsql.analysis.values.facts import Listed
@@ -30,13 +30,13 @@ def inner_join(
     written: Expr,
     fresh: Aliases,
 ) -> Rows:
-    """If the private parts are of the person of the enclosing `row`, the result has no owner."""
-    sides = [part.owned if isinstance(part, Child) else part for part in parts]
-    private = [i for i, side in enumerate(sides) if side.owner]
+    """The result is not `private` if its private parts are of the enclosing `row`'s person."""
+    sides = [part.full if isinstance(part, Child) else part for part in parts]
+    private = [i for i, side in enumerate(sides) if side.private]
     if not private:
         return _together(sides, None, most_rows([], sides, equal))
     known = {
-        column: found for side in sides if not side.owner for column, found in side.ids.items()
+        column: found for side in sides if not side.private for column, found in side.ids.items()
     }
     outside = row and replace(row, ids={**row.ids, **known})
     linked = Classes(
@@ -51,11 +51,11 @@ def inner_join(
     # Tables that name their person come first, then each child after its parent.
     private.sort(key=lambda i: part.depth if isinstance(part := parts[i], Child) else 0)
     if row and -1 in linked:
-        leader, owner = row, None
+        leader, whose = row, None
     else:
         first = private.pop(0)
         leader = sides[first] = numbered(sides[first], fresh) if len(sides) > 1 else sides[first]
-        owner = leader.owner
+        whose = leader.private
     anchors, ties = dict(leader.anchors), list[Expr]()
     for i in private:
         if isinstance(part := parts[i], Child):
@@ -64,13 +64,13 @@ def inner_join(
             if theirs := next((value for other, value in found if other == key), None):
                 sides[i] = part.bare
                 ties.append(exp.EQ(this=ours.copy(), expression=theirs.copy()))
-        if sides[i].owner:
+        if sides[i].private:
             ties.append(tie(leader, sides[i], written))
         anchors |= sides[i].anchors
     people = [side for side, part in zip(sides, parts, strict=True) if _is_private(part)]
     others = [side for side, part in zip(sides, parts, strict=True) if not _is_private(part)]
-    rows = _together(sides, owner, most_rows(people, others, equal))
-    if owner:  # the others can hold ids of the enclosing row's person, who is someone else
+    rows = _together(sides, whose, most_rows(people, others, equal))
+    if whose:  # the others can hold ids of the enclosing row's person, who is someone else
         ids = {column: found for side in people for column, found in side.ids.items()}
         rows = replace(rows, ids=ids, anchors=anchors)
     return replace(rows, conditions=(*rows.conditions, *ties))
@@ -87,38 +87,38 @@ def same_person(first: Rows, second: Rows, equal: Classes[Expr]) -> bool:
 
 def tie(first: Rows, second: Rows, written: Expr) -> Expr:
     """The condition that two rows are of one person."""
-    one, other = (person_of(rows.owner, first.owner, written) for rows in (first, second))
+    one, other = (person_of(rows.private, first.private, written) for rows in (first, second))
     return exp.EQ(this=one.copy(), expression=other.copy())
 
 
-def person_of(owner: Owner | None, beside: Owner | None, written: Expr) -> Expr:
-    """An owner's person, if it can be compared with the other's."""
-    assert owner is not None
+def person_of(whose: Whose | None, beside: Whose | None, written: Expr) -> Expr:
+    """The person of some rows, if it can be compared with that of the rows beside them."""
+    assert whose is not None
     assert beside is not None
-    if not (owner.kind and beside.kind and owner.person):
-        table = beside.table if owner.kind else owner.table
+    if not (whose.kind and beside.kind and whose.person):
+        table = beside.table if whose.kind else whose.table
         reason = f"`{table}` has no id, so its people cannot be matched with other private rows"
         raise refusal(reason, written, "Aggregate each side first.")
-    if owner.kind is not beside.kind:
-        reason = f"`{beside.table}` and `{owner.table}` have ids of different types"
+    if whose.kind is not beside.kind:
+        reason = f"`{beside.table}` and `{whose.table}` have ids of different types"
         raise refusal(reason, written, "Ask the owner to give both columns the same `type`.")
-    return owner.person
+    return whose.person
 
 
 def across_people(first: Rows, second: Rows, written: Expr) -> RefusedError:
-    names = " and ".join(f"`{rows.owner.table}`" for rows in (first, second) if rows.owner)
+    names = " and ".join(f"`{rows.private.table}`" for rows in (first, second) if rows.private)
     hint = "Join on equal ids of the person or on a foreign key, or aggregate one side first."
     return refusal(f"this could join rows of different people in {names}", written, hint)
 
 
 def numbered(rows: Rows, fresh: Aliases) -> Rows:
     """A join can repeat a row, so one that is a person by itself needs a number to be known by."""
-    if not rows.owner or rows.owner.person or not rows.head:
+    if not rows.private or rows.private.person or not rows.head:
         return rows
     name = fresh("number")  # which no column can have: the number depends on other people's rows
     number = named(serial(), name, quoted=True)
     head = aliased(select([number, exp.Star()], rows.head), rows.head.alias)
-    return replace(rows, head=head, owner=replace(rows.owner, person=column(name, head.alias)))
+    return replace(rows, head=head, private=replace(rows.private, person=column(name, head.alias)))
 
 
 def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Expr]) -> int | None:
@@ -152,15 +152,15 @@ def within_reason(most: int | None) -> int | None:
 
 
 def _is_private(part: Rows | Child) -> bool:
-    return isinstance(part, Child) or part.owner is not None
+    return isinstance(part, Child) or part.private is not None
 
 
-def _together(sides: Sequence[Rows], owner: Owner | None, most: int | None) -> Rows:
+def _together(sides: Sequence[Rows], whose: Whose | None, most: int | None) -> Rows:
     rows, *others = sides
     for side in others:
         rows = beside(rows.joined(side.item(), kind="CROSS"), side)
         rows = replace(rows, conditions=(*rows.conditions, *side.conditions))
-    return replace(rows, owner=owner, most=most)
+    return replace(rows, private=whose, most=most)
 
 
 def beside(rows: Rows, side: Rows) -> Rows:
