@@ -88,6 +88,9 @@ def test_explain_is_free_and_reads_no_row(club, monkeypatch):
     assert club.con.budget() == before
 
 
+FEW = "(more if people are few, as learning a bound then takes more of ε)"
+
+
 @pytest.mark.parametrize(
     ("sql", "margin"),
     [
@@ -98,8 +101,11 @@ def test_explain_is_free_and_reads_no_row(club, monkeypatch):
         ("SELECT 1 / SUM(mark) AS x FROM poll", "SUM(mark): ± 60\n\n"),
         ("SELECT AVG(mark) FROM poll", "AVG(mark): ± 60 / n "),
         ("SELECT VAR_POP(mark) FROM poll", "VAR_POP(mark): ± 600 / n "),
-        ("SELECT COUNT(*) FROM visits", "± 7.14 × L\n  L is the limit on a person's rows"),
-        ("SELECT SUM(credit) FROM members", "± 7.14 × R\n  R is the size of the values' range"),
+        ("SELECT COUNT(*) FROM visits", f"± 7.14 × L {FEW}\n  L is the limit on a person's rows"),
+        (
+            "SELECT SUM(credit) FROM members",
+            f"± 7.14 × R {FEW}\n  R is the size of the values' range",
+        ),
         ("SELECT MEDIAN(mark) FROM poll", "MEDIAN(mark): depends on the data (the noise moves"),
     ],
 )
