@@ -1,4 +1,4 @@
-"""Running SQL and reading sources. No privacy logic lives here."""
+"""Running SQL and reading sources, so that no row can cause an error. No noise is drawn here."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager

@@ -26,7 +26,7 @@ from dpsql.policy.model import (
 )
 from dpsql.policy.section import Place, Section
 from dpsql.policy.server import read_serving
-from dpsql.policy.urls import POSTGRES_SCHEMES, SPARK_SCHEMES, WHERE_URLS_GO, is_url
+from dpsql.policy.urls import SCHEMES, WHERE_URLS_GO, is_url
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
 
@@ -132,7 +132,7 @@ def _engine(engine: Section, folder: Path) -> tuple[Path | None, str]:
     """A DuckDB file, or the URL of another engine. That may hold a password, so is not quoted."""
     url = engine.get("url", str) or "duckdb:"
     scheme, _, file = url.partition(":")
-    if scheme in POSTGRES_SCHEMES | SPARK_SCHEMES:
+    if scheme in SCHEMES:
         return None, url
     if scheme != "duckdb":
         fix = (

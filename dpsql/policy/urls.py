@@ -4,7 +4,9 @@ import re
 
 POSTGRES_SCHEMES = frozenset({"postgresql", "postgres"})
 SPARK_SCHEMES = frozenset({"spark", "sc"})
-_URL = re.compile(r"\b(postgres(ql)?(\+\w+)?|spark|sc):/", re.IGNORECASE)  # a Path keeps one /
+SCHEMES = POSTGRES_SCHEMES | SPARK_SCHEMES
+# SQLAlchemy's URLs add a driver to the scheme, and a Path keeps only one /.
+_URL = re.compile(rf"\b({'|'.join(SCHEMES)})(\+\w+)?:/", re.IGNORECASE)
 
 WHERE_URLS_GO = 'A server\'s URL goes in the policy, as url = "..." under [engine].'
 

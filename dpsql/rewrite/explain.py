@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
+from typing import assert_never
 
 from dpsql.privacy import noise, radius, subsamples
 from dpsql.privacy.gaussian import LENGTH_SHARE, Converted
@@ -99,6 +100,8 @@ def _table(table: NoisyTable) -> Iterator[str]:
                 yield f"Round {number}, find quantiles of tally {step.tally}:"
                 yield from _quantiles(step)
                 sql = with_grids(sql, known)
+            case _:
+                assert_never(step)
         yield from indented(sql)
     for output in table.outputs:
         statistic = output.statistic.name.lower()

@@ -1,7 +1,7 @@
 """Choose the tallies of a noisy table, and what must be learned for each."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
@@ -9,7 +9,6 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import SIZE, Aggregate, Aggregation, Operand, Private
 from dpsql.privacy import bounds
-from dpsql.privacy.estimates.estimators import shape_for
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import COUNT_SHARE, Shape, Tally
@@ -61,7 +60,7 @@ def share_tallies(aggregates: Sequence[Aggregate], source: Private) -> list[Shar
     for each in aggregates:
         alike.setdefault((each.operand, _own_shape(each, source)), []).append(each)
     found = [
-        Shared(users, shape or shape_for([each.statistic for each in users]))
+        Shared(users, shape or _shape_for([each.statistic for each in users]))
         for (_, shape), users in alike.items()
     ]
     count = next((each for each in found if all(map(counts_rows, each.users))), None)
@@ -106,6 +105,18 @@ def _weight(users: Sequence[Aggregate]) -> Fraction:
     if users and all(each.field == SIZE for each in users):
         return _SIZE_WEIGHT
     return Fraction(len({each.quantile for each in users}))
+
+
+def _shape_for(statistics: Collection[Statistic]) -> Shape:
+    """The one tally from which all these statistics of a value follow, and so agree."""
+    wanted = set(statistics)
+    if any(statistic.paired for statistic in wanted):
+        return Shape.PAIR
+    alone = {Statistic.COUNT: Shape.ROWS, Statistic.PEOPLE: Shape.PEOPLE, Statistic.SUM: Shape.SUM}
+    if len(wanted) == 1 and wanted <= alone.keys():
+        return alone[wanted.pop()]
+    linear = wanted <= {Statistic.COUNT, Statistic.SUM, Statistic.MEAN}
+    return Shape.LINEAR if linear else Shape.QUADRATIC
 
 
 def _own_shape(aggregate: Aggregate, source: Private) -> Shape | None:

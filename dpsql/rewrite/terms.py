@@ -14,6 +14,7 @@ _TIMES = "CAST($count AS HUGEINT) * $high"
 _SQUARE = "(($t * $t) + (CAST($high AS BIGINT) // 2)) // $high"
 # With 0 ≤ t ≤ high and the square rounded, none is negative and they add up to `high`.
 _QUADRATIC = ("($high - (2 * $t)) + $square", "2 * ($t - $square)", "$square")
+# Each must be linear in $high, $t and $square, as `sums` puts their totals in their places.
 _TERMS = {Shape.LINEAR: ("$high - $t", "$t"), Shape.QUADRATIC: _QUADRATIC, Shape.PAIR: _QUADRATIC}
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import assert_never
 
 from dpsql.analysis.values.domains import Group
 from dpsql.curator.columns import keys
@@ -45,9 +46,10 @@ def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lamb
                 votes, known.threshold = _select(step, measure)
                 known.groups = tuple(sorted((k for k in votes if _allowed(k, table)), key=repr))
                 limit_selected(table, len(known.groups))
-            case ChooseWinners() if known.groups:
-                known.chosen = winners.choose(step, known.groups, measure)
-                known.groups = known.chosen.groups
+            case ChooseWinners():
+                if known.groups:
+                    known.chosen = winners.choose(step, known.groups, measure)
+                    known.groups = known.chosen.groups
             case LearnRanges(sql):
                 bounds.learn_ranges(measure(sql), step.lessons, known)
             case LearnLimits(ahead=Expr() as sql) if len(known.groups) <= MAX_GROUPS:
@@ -72,6 +74,8 @@ def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lamb
                 grown = known.tallies[n].epsilon / table.tallies[n].epsilon  # by what lessons left
                 step = replace(step, epsilon=step.epsilon * grown)
                 known.quantiles[n] = quantiles.find(step, known.tallies[n], known.terms[n], measure)
+            case _:
+                assert_never(step)
     if VOTES in table.tallies:
         known.terms[VOTES] = [[votes[key]] for key in known.groups]
     return known

@@ -21,7 +21,8 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
             "people are withheld, and larger ones may be if their people are in other groups too."
         )
         if not (known.groups or known.chosen):
-            yield "No group was large enough to show. Group by something coarser, or spend more ε."
+            more = ", or spend more ε" * (known.threshold > 2)  # no ε shows a group of one
+            yield f"No group was large enough to show. Group by something coarser{more}."
         if table.sets is not None and table.outputs:
             yield "Totals cover the groups shown, and leave out those that are withheld."
     if table.contest and known.chosen:

@@ -58,6 +58,15 @@ class TranslatingEngine(ABC):
         self._oracle.close()
 
     @abstractmethod
+    def snapshot(self) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
+    def refresh(self, name: str) -> object: ...
+
+    @abstractmethod
+    def stream(self, query: exp.Expr) -> AbstractContextManager[object]: ...
+
+    @abstractmethod
     def _can_run(self, statement: Statement) -> bool:
         """Whether the engine can plan it and can compute its rehearsals. No row is read."""
 

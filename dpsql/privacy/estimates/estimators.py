@@ -4,7 +4,7 @@ Everything here is done after the noise, so nothing here can leak.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -23,19 +23,7 @@ from dpsql.privacy.estimates.noisy import (
 from dpsql.privacy.estimates.pairs import of_pair, transposed
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Shape, Tally, grids, noise_scale
-
-
-def shape_for(statistics: Collection[Statistic]) -> Shape:
-    """The one tally from which all these statistics of a value follow, and so agree."""
-    wanted = set(statistics)
-    if any(statistic.paired for statistic in wanted):
-        return Shape.PAIR
-    alone = {Statistic.COUNT: Shape.ROWS, Statistic.PEOPLE: Shape.PEOPLE, Statistic.SUM: Shape.SUM}
-    if len(wanted) == 1 and wanted <= alone.keys():
-        return alone[wanted.pop()]
-    linear = wanted <= {Statistic.COUNT, Statistic.SUM, Statistic.MEAN}
-    return Shape.LINEAR if linear else Shape.QUADRATIC
+from dpsql.privacy.tally import Tally, grids, noise_scale
 
 
 @np.errstate(all="ignore")  # groups that are NULL go through the same arithmetic
