@@ -216,7 +216,7 @@ class Resolver:
         operands = [resolve(operand) for operand in written]
         key = (exp.Tuple(expressions=[part.copy() for part in (node, *operands)]), len(scope.names))
         if key not in markers:  # one that is written twice is asked once
-            _, (markers[key],) = self._columns(SUBQUERY, ["value"])
+            _, (markers[key],) = self._columns(SUBQUERY, [SUBQUERY])
             query = self.query(inner, replace(place, outer=scope))
             subqueries[markers[key]] = Subquery(query, test)
         return call(SUBQUERY, *operands, markers[key])

@@ -64,7 +64,7 @@ def answered(rows: Rows, trees: Iterable[Expr], query: Select, context: Context)
             continue
         if subquery.test:
             test, _ = _test(node, subquery, rows, context, whole=False)
-            value: Expr = select([named(test, "value")])
+            value: Expr = select([named(test, marker.name)])
             facts = rows.facts.with_origins({marker: Bounded(nullable=len(node.expressions) > 1)})
         else:
             value, facts = _scalar(marker, subquery, rows, context)
@@ -90,7 +90,7 @@ def _scalar(marker: Expr, subquery: Subquery, rows: Rows, context: Context) -> t
     work.type_of[marker] = relation.fields[0].type
     facts = work.no_facts.with_origins({marker: drawn([(value, inner.facts)], nullable=True)})
     return select(
-        [named(template(_ONLY_ROW, value=call("any_value", value)), "value")], inner.head
+        [named(template(_ONLY_ROW, value=call("any_value", value)), marker.name)], inner.head
     ), facts
 
 

@@ -17,7 +17,7 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
         yield "None of the groups that the policy declares passes this query's filter."
     if table.groups is None:
         yield (
-            f"The groups are not public, so those of fewer than about {known.threshold:,.6g} "
+            f"The groups are not public, so those of fewer than about {_number(known.threshold)} "
             "people are withheld, and larger ones may be if their people are in other groups too."
         )
         if not (known.groups or known.chosen):
@@ -58,14 +58,18 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
 def _findings(planned: Tally, tally: Tally) -> Iterator[str]:
     rows = tally.rows or 1
     limit_clips_first = tally.limits_amount and planned.rows != rows <= 1
-    for before, values in zip(planned.ranges, tally.ranges, strict=True):
-        if values != before and not limit_clips_first:
-            yield f"values are clipped to a learned range of {_span(values, tally)}"
+    learned = [
+        now for before, now in zip(planned.ranges, tally.ranges, strict=True) if now != before
+    ]
+    if learned and not limit_clips_first:
+        ranges = "learned ranges" if learned[1:] else "a learned range"
+        spans = " and ".join(_span(each, tally) for each in learned)
+        yield f"values are clipped to {ranges} of {spans}"
     if planned.rows != rows or tally.spread > 1:
         unit = "value" if tally.distinct else "group" if tally.shape.of_people else "row"
         amount = f"{rows:,} {unit}{'s' * (rows != 1)}"
         if tally.limits_amount:
-            amount = f"{rows * tally.values.magnitude:,.6g} in all"
+            amount = f"{_number(rows * tally.values.magnitude)} in all"
         limit = f"a learned limit of {amount}" if planned.rows != rows else amount
         if tally.spread > 1:
             limit += f", down to {1 / tally.spread:.0%} of that if all is in one group"
@@ -91,4 +95,8 @@ def _remedy(declarations: list[str | None]) -> str:
 def _span(values: Range, tally: Tally) -> str:
     if tally.spacing.days:
         return f"{moment(values.low).date()} to {moment(values.high).date()}"
-    return str(values)
+    return f"{_number(values.low)} to {_number(values.high)}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"

@@ -1,0 +1,16 @@
+import re
+
+from support import one_table
+
+
+def test_learned_bounds_are_written_out(make):
+    rows = "SELECT i // 3 AS id, 1e6 + i AS x, i % 7 AS y FROM range(900) t(i)"
+    world = make(rows, one_table('unit = "id"'))
+    total, pair, _ = world.ask("SELECT SUM(x), CORR(x, y) FROM t").notes
+    assert re.search(r"limit of [\d,]{9,} in all", total)
+    assert re.search(r"learned ranges of \S+ to [\d,]{9,} and \S+ to \S+ and each person", pair)
+
+
+def test_a_subquery_is_called_one(club):
+    sql = "SELECT AVG((SELECT SUM(fee) FROM visits v WHERE v.id = m.id)) FROM members m"
+    assert club.ask(sql).notes[0].startswith("AVG(subquery): ")
