@@ -150,6 +150,11 @@ DESCRIBE members
 SELEC 1
 EXPLAIN
 EXPLAIN ANALYZE SELECT COUNT(*) FROM members
+-- goes in double quotes
+SELECT COUNT(*) FROM club-members
+SELECT COUNT(*) FROM `members`
+-- LIMIT at the end
+SELECT TOP 3 tier FROM members GROUP BY tier
 -- not valid SQL
 SELECT COUNT(* FROM members
 SELECT 'open

@@ -100,7 +100,8 @@ def _tree(tokens: list[Token], text: str) -> Expr:
         if "Maximum number of AST nodes" in str(error):
             hint = "Give each JOIN its ON, or write CROSS JOIN, and nest fewer lists and types."
             raise RefusedError("this is nested too deeply to be read", hint=hint) from None
-        raise RefusedError("this is not valid SQL", at=_place(error, text)) from None
+        at = _place(error, text)
+        raise RefusedError("this is not valid SQL", at=at, hint=_habit(text, at)) from None
     finally:
         _parsing.reset(before)
     assert tree is not None
@@ -332,6 +333,15 @@ def _balance_arms(union: Expr) -> None:
     if len(arms) > _LONG_CHAIN:
         union.set("this", side(arms[: len(arms) // 2]))
         union.set("expression", side(arms[len(arms) // 2 :]))
+
+
+def _habit(text: str, at: tuple[int, int] | None) -> str:
+    """What to write in place of another dialect's syntax, if that is what failed."""
+    if at and text[at[0]] in "-`":
+        return 'A name with a hyphen or a space goes in double quotes, as in "my-table".'
+    if at and text[: at[0]].upper().split()[-1:] == ["TOP"]:
+        return "Write LIMIT at the end in place of TOP."
+    return ""
 
 
 def _place(error: ParseError, text: str) -> tuple[int, int] | None:
