@@ -33,6 +33,7 @@ def explain(plan: Plan, translations: Mapping[str, str | None]) -> list[str]:
     lines = [f"Cost: {plan.cost}" if plan.cost.epsilon else "Cost: free, as no private row is read"]
     if plan.late_delta:
         lines[0] += f", and δ = {plan.late_delta:.10g} only if Gaussian noise proves the smaller"
+    lines += (f"Note: {note}" for note in dict.fromkeys(plan.notes))
     if expected := forecasts(plan):
         lines += ["", "Expected 95% margins:"]
         for each in expected:

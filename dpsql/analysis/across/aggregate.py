@@ -24,6 +24,7 @@ from dpsql.analysis.syntax.calls import GROUPING, Call
 from dpsql.analysis.values.facts import Bounded, Drawn, Facts, Origin, drawn
 from dpsql.analysis.values.nulls import ignores
 from dpsql.analysis.values.ranges import value_range
+from dpsql.analysis.values.typos import typos
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, literal
 from dpsql.sql.views import unbound
@@ -49,6 +50,7 @@ def release(
             "Group it in a subquery of its own, and join that.",
         )
     facts = rows.facts
+    work.notes += typos([*facts.conditions, *keys, *calls], facts)
     people = {column: found.padded for column, found in rows.ids.items() if not found.key}
     values = [Field(f"value_{n}", type_) for n, type_ in enumerate(work.results(calls), 1)]
     pairs = list(zip(calls, values, strict=True))
