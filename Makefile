@@ -9,8 +9,9 @@ demo: .venv/.installed
 demo-page: .venv/.installed-server
 	$(BIN)/dpsql demo --serve
 
+# Many tests start dpsql anew, which is slow unless its bytecode may be kept.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --ignore tests/on_engines --ignore tests/in_browser
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --ignore tests/on_engines --ignore tests/in_browser $(ARGS)
 
 # Needs PostgreSQL's server programs and Java 17 or newer.
 test-engines: .venv/.installed-engines

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import signal
 from types import SimpleNamespace
@@ -11,6 +12,13 @@ from dpsql.privacy import noise
 def pytest_configure():
     # A background job starts with Ctrl-C ignored, and the shells under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # SQL trees have cycles, so the collector runs often, and would walk every module each time.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 """Small worlds for tests: tables made by SQL, a policy for them, and plain DuckDB as the oracle."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
 import duckdb
@@ -81,7 +83,11 @@ columns.door_code = { hidden = true }
 class World:
     policy: Path
     con: dpsql.Connection
-    plain: duckdb.DuckDBPyConnection
+    open_plain: Callable[[], duckdb.DuckDBPyConnection]
+
+    @cached_property
+    def plain(self):
+        return self.open_plain()
 
     @property
     def curator(self):
@@ -102,10 +108,16 @@ class World:
         return self.curator.plan(sql, [], Cost(epsilon, delta))
 
 
+@cache
+def _writer():
+    """Opening a DuckDB takes longer than most tests do."""
+    return duckdb.connect()
+
+
 def write(folder, tables, policy, budget=BOUNDLESS):
     """Write each table's query as Parquet, and the policy beside them."""
     folder.mkdir(exist_ok=True)
-    with duckdb.connect() as db:
+    with _writer().cursor() as db:
         for name, query in tables.items():
             db.sql(query).write_parquet(str(folder / f"{name}.parquet"))
     (folder / "dpsql.toml").write_text(budget + policy, encoding="utf-8")
@@ -113,12 +125,17 @@ def write(folder, tables, policy, budget=BOUNDLESS):
 
 
 def build(folder, tables, policy, budget=BOUNDLESS, server=None):
-    path, plain = write(folder, tables, policy, budget), duckdb.connect()
+    path = write(folder, tables, policy, budget)
     if server:
         server.move(path)
-    for name in tables:
-        plain.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
-    return World(path, dpsql.connect(path), plain)
+
+    def open_plain():
+        plain = duckdb.connect()
+        for name in tables:
+            plain.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
+        return plain
+
+    return World(path, dpsql.connect(path), open_plain)
 
 
 def one_table(whose, columns=""):

@@ -112,7 +112,7 @@ def extreme_world(folder):
     plain = connect(threads="1")
     _fill(plain)
     plain.execute("CREATE TABLE empty AS FROM t LIMIT 0")
-    return World(policy, dpsql.connect(policy), plain)
+    return World(policy, dpsql.connect(policy), lambda: plain)
 
 
 def _fill(db):
