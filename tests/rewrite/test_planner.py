@@ -27,8 +27,9 @@ def test_the_mechanisms_spend_exactly_what_is_charged(club, spent, sql, charged)
 def test_a_wide_filter_is_kept_as_the_range_when_people_are_too_few_to_learn_one(club):
     """At so small an ε a run seems sure with a chance under 8e-4, and both under 1e-6."""
     sql = "SELECT AVG(credit) FROM members WHERE credit BETWEEN -1e6 AND 1e6"
-    assert "-1e+06 to 1e+06" not in club.ask(sql, epsilon=10).notes[0]
-    assert any("-1e+06 to 1e+06" in club.ask(sql, epsilon=1e-6).notes[0] for _ in range(2))
+    whole = "-1,000,000 to 1,000,000"
+    assert whole not in club.ask(sql, epsilon=10).notes[0]
+    assert any(whole in club.ask(sql, epsilon=1e-6).notes[0] for _ in range(2))
 
 
 def test_delta_is_not_charged_for_a_few_public_groups(club):
