@@ -18,8 +18,9 @@ def typos(trees: Iterable[Expr], facts: Facts) -> Iterator[str]:
     for node in (node for tree in trees for node in nodes(tree)):
         if isinstance(node, exp.EQ | exp.NEQ | exp.In):
             sides = list(node.iter_expressions())
-            for side in (each for each in sides if isinstance(each, exp.Column)):
-                texts.setdefault(side, []).extend(each for each in sides if each.is_string)
+            if strings := [side for side in sides if side.is_string]:
+                for side in (each for each in sides if isinstance(each, exp.Column)):
+                    texts.setdefault(side, []).extend(strings)
     for column, sought in texts.items():
         stored = facts.stored(column)
         if not (stored and stored.declared.values and facts.kind(column) is Kind.TEXT):
