@@ -14,3 +14,11 @@ def test_learned_bounds_are_written_out(make):
 def test_a_subquery_is_called_one(club):
     sql = "SELECT AVG((SELECT SUM(fee) FROM visits v WHERE v.id = m.id)) FROM members m"
     assert club.ask(sql).notes[0].startswith("AVG(subquery): ")
+
+
+def test_a_large_gap_between_winners_is_written_out(make):
+    rows = "SELECT i % 3 AS k, 1e7 AS x FROM range(900) t(i)"
+    columns = "k = { values = [0, 1, 2] }\nx = { min = 0, max = 1e7 }"
+    world = make(rows, one_table("one_row_per_person = true", columns))
+    cursor = world.ask("SELECT k FROM t GROUP BY k ORDER BY SUM(x) DESC LIMIT 1", epsilon=1)
+    assert re.search(r"closer than about \d\d,\d00,000 can", cursor.notes[0])

@@ -5,6 +5,7 @@ import statistics
 from fractions import Fraction
 
 from dpsql.curator.known import Found, Ranked, Sampled
+from dpsql.curator.notes.numbers import number
 from dpsql.privacy.ruler import SECOND
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.privacy.tally import Tally
@@ -21,7 +22,7 @@ def of_quantile(quantile: Quantile, found: Found, tally: Tally) -> str:
 
 def _of_rank(quantile: Quantile, found: Ranked, tally: Tally) -> str:
     unit = "people" if tally.shape.of_people else "rows"
-    error, fewest = (f"{math.ceil(rows):,.6g}" for rows in (found.aim.error, found.aim.fewest))
+    error, fewest = (number(math.ceil(rows)) for rows in (found.aim.error, found.aim.fewest))
     if found.aim.error < 1:
         note = "the noise is too small to move its rank."
     elif quantile.extreme:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dpsql.curator.cells import moment
 from dpsql.curator.known import Known
+from dpsql.curator.notes.numbers import number
 from dpsql.curator.notes.quantiles import of_quantile
 from dpsql.curator.notes.winners import of_winners
 from dpsql.privacy import bounds
@@ -17,7 +18,7 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
         yield "None of the groups that the policy declares passes this query's filter."
     if table.groups is None:
         yield (
-            f"The groups are not public, so those of fewer than about {_number(known.threshold)} "
+            f"The groups are not public, so those of fewer than about {number(known.threshold)} "
             "people are withheld, and larger ones may be if their people are in other groups too."
         )
         if not (known.groups or known.chosen):
@@ -69,7 +70,7 @@ def _findings(planned: Tally, tally: Tally) -> Iterator[str]:
         unit = "value" if tally.distinct else "group" if tally.shape.of_people else "row"
         amount = f"{rows:,} {unit}{'s' * (rows != 1)}"
         if tally.limits_amount:
-            amount = f"{_number(rows * tally.values.magnitude)} in all"
+            amount = f"{number(rows * tally.values.magnitude)} in all"
         limit = f"a learned limit of {amount}" if planned.rows != rows else amount
         if tally.spread > 1:
             limit += f", down to {1 / tally.spread:.0%} of that if all is in one group"
@@ -95,8 +96,4 @@ def _remedy(declarations: list[str | None]) -> str:
 def _span(values: Range, tally: Tally) -> str:
     if tally.spacing.days:
         return f"{moment(values.low).date()} to {moment(values.high).date()}"
-    return f"{_number(values.low)} to {_number(values.high)}"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+    return f"{number(values.low)} to {number(values.high)}"

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from dpsql.curator.known import Chosen
+from dpsql.curator.notes.numbers import number
 from dpsql.privacy import winners
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.rounds import ChooseWinners
@@ -50,6 +51,6 @@ def _sentences(step: ChooseWinners, chosen: Chosen) -> Iterator[str]:
 def _amount(step: ChooseWinners, rows: float) -> str:
     score = step.ranking.score
     if step.is_sum:
-        return f"{float(f'{rows * score.operand.values.high:.3g}'):,g}"
+        return number(float(f"{rows * score.operand.values.high:.3g}"))
     one, many = ("person", "people") if score.statistic is Statistic.PEOPLE else ("row", "rows")
-    return f"1 {one}" if rows <= 1 else f"{math.ceil(rows):,.6g} {many}"
+    return f"1 {one}" if rows <= 1 else f"{number(math.ceil(rows))} {many}"
