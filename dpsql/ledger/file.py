@@ -3,6 +3,7 @@
 Each transaction opens the file anew, so threads and processes can share it.
 """
 
+import inspect
 import os
 import sqlite3
 import uuid
@@ -104,7 +105,15 @@ class File:
             if os.path.lexists(draft):
                 draft.unlink()
         message = f"Created the ledger {self.path}: the budget starts whole."
-        warnings.warn(message, errors.Warning, stacklevel=2)
+        warnings.warn(message, errors.Warning, stacklevel=_caller_level())
+
+
+def _caller_level() -> int:
+    """So that a warning shows the user's own line, and not one of dpsql's."""
+    level, frame = 0, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("dpsql."):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _outside_cause(error: Exception) -> str | None:

@@ -110,8 +110,9 @@ def test_a_paid_answer_is_kept_whole(make):
 
 def test_a_missing_ledger_is_created_with_a_warning_beside_the_policy(tmp_path):
     policy = write(tmp_path, {"t": ROWS}, POLICY).rename(tmp_path / "other.toml")
-    with pytest.warns(dpsql.Warning, match="the budget starts whole"):
+    with pytest.warns(dpsql.Warning, match="the budget starts whole") as warned:
         dpsql.connect(policy).close()
+    assert warned[0].filename == __file__
     assert {f.name for f in tmp_path.iterdir()} == {"other.toml", "t.parquet", "dpsql.ledger"}
     with warnings.catch_warnings(action="error"):
         dpsql.connect(policy).close()
