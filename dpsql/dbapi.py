@@ -112,6 +112,10 @@ class Connection:
         """
         return self._open().records.budget()
 
+    def schema(self) -> list[dict[str, str]]:
+        """Each column's `table`, `column` and `type`, and what the policy has `declared`. Free."""
+        return self._open().catalog.columns()
+
     def commit(self) -> None:
         self._open()
 

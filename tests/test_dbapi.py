@@ -136,6 +136,15 @@ def test_pandas_reads_from_a_connection(club):
     assert frame.to_dict("list") == {"vote": ["no", "yes"], "n": [500, 500]}
 
 
+def test_the_schema_lists_each_column_that_is_not_hidden(club):
+    frame = pd.DataFrame(club.con.schema()).set_index(["table", "column"])
+    assert frame.loc["poll"].to_dict("index") == {
+        "mark": {"type": "INTEGER", "declared": "from 0 to 10"},
+        "vote": {"type": "VARCHAR", "declared": "yes, no"},
+    }
+    assert list(frame.loc["rooms"].index) == ["room", "level", "places"]
+
+
 def test_ctrl_c_while_a_query_is_bound_stays_ctrl_c_and_is_free(club, monkeypatch):
     sandbox, spent = club.curator._sandbox, club.con.budget().spent
     with sandbox._on_twins() as cursor:

@@ -55,14 +55,11 @@ def tables(terminal: Terminal, _: str) -> None:
 
 @_command(".schema", "[TABLE]", "Show columns, their types and what the policy declares")
 def schema(terminal: Terminal, name: str) -> None:
-    known = {fold(table.name): table for table in terminal.session.catalog.tables}
+    catalog = terminal.session.catalog
+    known = [fold(table.name) for table in catalog.tables]
     if name and (name := fold(name.strip('"'))) not in known:
         raise ProgrammingError(f"There is no table `{name}`. {did_you_mean(name, known, cutoff=0)}")
-    rows = [
-        (table.name, column.name, column.type, column.declared)
-        for table in ([known[name]] if name else known.values())
-        for column in table.columns
-    ]
+    rows = (tuple(c.values()) for c in catalog.columns() if name in ("", fold(c["table"])))
     _show(terminal, ["table", "column", "type", "declared"], rows)
 
 

@@ -30,6 +30,13 @@ class Catalog:
     query: Cost  # what one spends unless it says otherwise
     accounting: Accounting
 
+    def columns(self) -> list[dict[str, str]]:
+        return [
+            {"table": table.name, "column": c.name, "type": c.type, "declared": c.declared}
+            for table in self.tables
+            for c in table.columns
+        ]
+
 
 def catalog_of(policy: Policy, schema: Schema) -> Catalog:
     tables = [

@@ -72,6 +72,12 @@ def test_answers_are_the_same(both, sql):
     assert len(local) == 5
 
 
+def test_the_schema_is_the_same(both):
+    local, remote = (con.schema() for con in both)
+    assert local == remote
+    assert local[0]["column"] == "id"
+
+
 def test_frames_are_the_same(both):
     local, remote = (con.cursor().execute(EVERY_TYPE).df() for con in both)
     pd.testing.assert_frame_equal(local, remote)

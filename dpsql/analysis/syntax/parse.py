@@ -68,7 +68,7 @@ def parse(text: str, parameters: Sequence[object]) -> Expr:
         at = (tokens[0].start, tokens[0].end + 1) if tokens else None
         hint = "A statement is a SELECT, EXPLAIN SELECT, SET epsilon or SET delta."
         if tokens and tokens[0].text.upper() in ("SHOW", "DESCRIBE", "DESC"):
-            hint += " In the shell, .tables and .schema show what there is."
+            hint += " The shell has .tables and .schema, and a connection has schema()."
         raise RefusedError("this is not a query", at=at, hint=hint)
     steps = ({TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(t.token_type, 0) for t in tokens)
     if max(itertools.accumulate(steps)) > MAX_PARENTHESES:
