@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from support import one_table
 
 
@@ -22,3 +23,15 @@ def test_a_large_gap_between_winners_is_written_out(make):
     world = make(rows, one_table("one_row_per_person = true", columns))
     cursor = world.ask("SELECT k FROM t GROUP BY k ORDER BY SUM(x) DESC LIMIT 1", epsilon=1)
     assert re.search(r"closer than about \d\d,\d00,000 can", cursor.notes[0])
+
+
+@pytest.mark.parametrize(
+    ("value", "rows", "epsilon", "is_told"),
+    [("1", 40, 1, True), ("50", 40, 1, False), ("1", 4, 1, False), ("1", 40, 1000, False)],
+)
+def test_a_noisy_mean_of_low_values_points_to_the_quotient(make, value, rows, epsilon, is_told):
+    """Each outcome is over 30 noise scales from the other, so a false alarm is under 1e-9."""
+    query = f"SELECT i % 2000 AS id, {value} AS x FROM range({2000 * rows}) t(i)"
+    policy = one_table(f'unit = "id"\nmax_rows = {rows}', "x = { min = 0, max = 100 }")
+    notes = make(query, policy).ask("SELECT AVG(x) FROM t", epsilon=epsilon).notes
+    assert any("SUM(x) / COUNT(*)" in note for note in notes) == is_told

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from dpsql.curator.cells import moment
 from dpsql.curator.known import Known
+from dpsql.curator.notes.means import of_mean
 from dpsql.curator.notes.numbers import number
 from dpsql.curator.notes.quantiles import of_quantile
 from dpsql.curator.notes.winners import of_winners
 from dpsql.privacy import bounds
 from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
 from dpsql.privacy.tally import Tally
 from dpsql.rewrite.rounds import FindQuantiles, NoisyTable
 
@@ -47,6 +49,8 @@ def notes(table: NoisyTable, known: Known) -> Iterator[str]:
         yield note
     if any(each.has_interval and each.tally in changed for each in table.outputs):
         yield "Intervals cover the noise, not what a learned bound cuts off."
+    for mean in (each for each in table.outputs if each.statistic is Statistic.MEAN):
+        yield from of_mean(mean.label, known.tallies[mean.tally], known.terms[mean.tally])
     if table.may_use_delta and any(tally.rho for tally in known.tallies.values()):
         yield "The noise is Gaussian, which is smaller here than Laplace noise and spends δ."
     for step in table.rounds:
