@@ -47,12 +47,11 @@ class SharedSteps:
 
     def _table(self, query: Expr) -> str:
         read = tuple(self._given[name][1] for name in names_in(query) if name in self._given)
-        if (key := (to_sql(query), read)) not in self._steps:
+        if (key := (sql := to_sql(query), read)) not in self._steps:
             name = f"kept_{len(self._steps) + 1}"
             temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-            create = exp.Create(
-                this=exp.table_(name), kind="TABLE", properties=temporary, expression=query
-            )
+            create = exp.Create(this=exp.table_(name), kind="TABLE", properties=temporary)
+            create.set("expression", exp.Var(this=sql))  # so that it is not printed again
             fetch(self._cursor, create)
             self._steps[key] = name
         return self._steps[key]
