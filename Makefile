@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start dpsql anew, which is slow unless its bytecode may be kept.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal \
+	--ignore tests/on_engines --ignore tests/in_browser
 
-.PHONY: demo demo-page test test-engines test-page page lint bench bench-quick bench-tiny bench-engines bench-server
+.PHONY: demo demo-page test test-long test-engines test-page page lint bench bench-quick bench-tiny bench-engines bench-server
 
 demo: .venv/.installed
 	$(BIN)/dpsql demo
@@ -9,9 +12,11 @@ demo: .venv/.installed
 demo-page: .venv/.installed-server
 	$(BIN)/dpsql demo --serve
 
-# Many tests start dpsql anew, which is slow unless its bytecode may be kept.
 test: .venv/.installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --ignore tests/on_engines --ignore tests/in_browser $(ARGS)
+	$(PYTEST) -m "not long" $(ARGS)
+
+test-long: .venv/.installed-dev
+	$(PYTEST) -m long $(ARGS)
 
 # Needs PostgreSQL's server programs and Java 17 or newer.
 test-engines: .venv/.installed-engines

@@ -1,5 +1,6 @@
 import gc
 import itertools
+import os
 import signal
 from types import SimpleNamespace
 
@@ -14,11 +15,16 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as tests also wait: for a disk, a thread or a time limit."""
+    return min((os.cpu_count() or 1) + 1, 8)
+
+
 def pytest_collection_finish():
     # SQL trees have cycles, so the collector runs often, and would walk every module each time.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 100)
 
 
 @pytest.fixture(scope="session")

@@ -195,6 +195,7 @@ def policy(tmp_path_factory):
     return load(write(tmp_path_factory.mktemp("planted"), {"t": TABLE}, POLICY))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("plant", "subject", "fault"), BUGS)
 def test_a_planted_bug_is_caught(policy, monkeypatch, plant, subject, fault):
     trials = [trial for trial in TRIALS if trial.name == subject]

@@ -51,6 +51,7 @@ def brief(monkeypatch):
     monkeypatch.setattr(runs, "_PILOT", 1)
 
 
+@pytest.mark.long
 def test_a_sound_query_passes_and_the_owners_files_are_left_alone(audited, monkeypatch, tmp_path):
     monkeypatch.setattr(runs, "MOST_RUNS", runs.FEWEST_RUNS)
     monkeypatch.setattr(trials, "_RUNS", 2000)
@@ -63,6 +64,7 @@ def test_a_sound_query_passes_and_the_owners_files_are_left_alone(audited, monke
     assert sorted(file.name for file in tmp_path.iterdir()) == ["dpsql.toml", "t.parquet"]
 
 
+@pytest.mark.long
 def test_whole_runs_alone_catch_a_third_of_the_noise(audited, monkeypatch, tmp_path):
     """The true ε is 6, so one run in 400 errs. Ten of 300 must, for a miss: 1 time in 1e8."""
     monkeypatch.setattr(audit, "TRIALS", ())
@@ -87,6 +89,7 @@ def test_no_private_row_is_read(audited, brief, tmp_path):
     assert main(["-p", str(policy), "-c", query]) == 1
 
 
+@pytest.mark.long
 def test_columns_of_every_type_can_be_made_up(audited, brief, tmp_path):
     items = (f"'{text}'::{type_} AS c{n}" for n, (type_, text) in enumerate(ALL_TYPES.items()))
     with duckdb.connect(tmp_path / "all.duckdb") as db:
@@ -98,6 +101,7 @@ def test_columns_of_every_type_can_be_made_up(audited, brief, tmp_path):
     assert rows[0][-1] == "ok"
 
 
+@pytest.mark.long
 def test_without_a_query_it_audits_the_usual_ones_that_the_policy_allows(audited, brief):
     status, rows, _ = audited("--delta", "0")
     replayed = [row[0] for row in rows if row[1] == "replay"]

@@ -25,8 +25,11 @@ def plain(tmp_path_factory):
         yield world.plain
 
 
-def test_random_queries_agree_with_duckdb(tmp_path):
-    with closing(cases(tmp_path, SEEDS)) as drawn:
+@pytest.mark.parametrize(
+    "seeds", [SEEDS[:30], pytest.param(SEEDS[30:], marks=pytest.mark.long)], ids=["first", "rest"]
+)
+def test_random_queries_agree_with_duckdb(tmp_path, seeds):
+    with closing(cases(tmp_path, seeds)) as drawn:
         for seed, world, query in drawn:
             try:
                 check(world, query)
