@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
-from dpsql.analysis.names.lengths import limit_texts
 from dpsql.analysis.names.resolve import Resolver
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.query import Query, Select, Table
@@ -17,6 +16,7 @@ from dpsql.analysis.rows.workspace import Context, Workspace
 from dpsql.analysis.syntax.allow import allow
 from dpsql.analysis.syntax.parse import parse
 from dpsql.analysis.values.binder import Binder
+from dpsql.analysis.work.texts import limit_texts
 from dpsql.errors import RefusedError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema

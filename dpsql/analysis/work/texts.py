@@ -10,14 +10,14 @@ from sqlglot import exp
 
 from dpsql.analysis.query import Derived, Join, Query, Select, SetOperation, Source
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.syntax.allow import growth_of
+from dpsql.analysis.work.amounts import evaluated
+from dpsql.analysis.work.lengths import length_of
 from dpsql.sql.trees import Expr, called, conjuncts, nodes
 
 MAX_LENGTH = 1_000_000
 STORED_LENGTH = 10  # taken for each stored value, since the true lengths are private
 
-_JOINING = ("concat", "concat_ws")
-_LENGTHENING = (*_JOINING, "replace", "regexp_replace")
+_LENGTHENING = ("concat", "concat_ws", "replace", "regexp_replace")
 
 
 def limit_texts(written: Expr, query: Query) -> None:
@@ -53,16 +53,7 @@ class _Lengths:
     def _of(self, node: Expr) -> float:
         if isinstance(node, exp.Column):
             return self._columns.get(node, STORED_LENGTH)
-        if isinstance(node, exp.Literal):
-            return len(node.name)
-        parts, name = [self._of(part) for part in node.iter_expressions()], called(node)
-        length = max(parts, default=0)
-        if isinstance(node, exp.DPipe) or name in _JOINING:
-            length = sum(parts) + (parts[0] * len(parts) if parts and name == "concat_ws" else 0)
-        elif name in ("replace", "regexp_replace") and parts:
-            length = max(length, parts[0] * growth_of(node))
-        elif name in ("lpad", "rpad") and parts[1:] and node.expressions[1].is_int:
-            length = int(node.expressions[1].name)
+        length = evaluated(length_of(node, [self._of(part) for part in node.iter_expressions()]))
         if length > MAX_LENGTH:
             reason = f"this could make a text of over {MAX_LENGTH:,} characters"
             raise refusal(reason, node, "Join or replace texts fewer times.")

@@ -1,0 +1,86 @@
+"""Find what the columns of a rewritten query are made of, through subqueries, steps and views."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from dpsql.sql.trees import Expr, find_all
+from dpsql.sql.views import Views
+
+
+def joins_in(node: Expr) -> Iterator[tuple[Expr, exp.Join | None]]:
+    """The tables and subqueries of a SELECT's FROM clause, each with the join that brings it in.
+
+    Joins in parentheses are written out, and the first of their tables has the outer join.
+    """
+    if clause := node.args.get("from_"):
+        yield from _written_out(clause.this, None)
+    for join in node.args.get("joins") or ():
+        yield from _written_out(join.this, join)
+
+
+def _written_out(item: Expr, join: exp.Join | None) -> Iterator[tuple[Expr, exp.Join | None]]:
+    if isinstance(item, exp.Subquery) and not item.alias and _is_join(item.this):
+        yield from _written_out(item.this, join)
+    else:
+        yield item, join
+    for inner in item.args.get("joins") or ():
+        yield from _written_out(inner.this, inner)
+
+
+def _is_join(node: Expr) -> bool:
+    return isinstance(node, exp.Table | exp.Subquery) and bool(node.args.get("joins"))
+
+
+def arms(query: Expr) -> list[Expr]:
+    """The SELECTs of a set operation, or the query itself."""
+    if isinstance(query, exp.SetOperation):
+        return arms(query.this) + arms(query.expression)
+    return arms(query.this) if isinstance(query, exp.Subquery) else [query]
+
+
+class Sources:
+    """Of one query. Trees are told apart by identity, so none may change while this is in use."""
+
+    def __init__(self, query: Expr, views: Views) -> None:
+        self._named = {**views, **{step.alias: step.this for step in find_all(query, exp.CTE)}}
+        self._items: dict[int, dict[str, Expr]] = {}
+        self._places: dict[int, dict[str, int]] = {}
+
+    def query_of(self, item: Expr) -> Expr | None:
+        """What an item of FROM reads, unless that is a stored, noisy or written-out table."""
+        if isinstance(item, exp.Table):
+            return None if item.db else self._named.get(item.name)
+        return item.this if isinstance(item, exp.Subquery | exp.Lateral) else None
+
+    def definitions(self, column: Expr) -> list[Expr]:
+        """The expressions that a column is a copy of. A stored one has none."""
+        select, table = column.parent_select, column.text("table")
+        while select:
+            items = self._items_of(select)
+            if table in items and table:
+                return self.selected(items[table], column.name)
+            if not table:
+                return [e for item in items.values() for e in self.selected(item, column.name)]
+            select = select.parent_select
+        return []
+
+    def selected(self, item: Expr, name: str) -> list[Expr]:
+        """The expressions that give a column of an item of FROM."""
+        if isinstance(item, exp.Values):
+            return [value for row in item.expressions for value in row.expressions]
+        if (query := self.query_of(item)) is None:
+            return []
+        first, *_ = selects = arms(query)
+        if id(first) not in self._places:
+            self._places[id(first)] = {e.output_name: i for i, e in enumerate(first.expressions)}
+        if (place := self._places[id(first)].get(name)) is not None:
+            return [e.unalias() for each in selects for e in each.expressions[place : place + 1]]
+        starred = (each for each in selects if any(e.is_star for e in each.expressions))
+        inner = (inner for each in starred for inner in self._items_of(each).values())
+        return [found for each in inner for found in self.selected(each, name)]
+
+    def _items_of(self, select: Expr) -> dict[str, Expr]:
+        if id(select) not in self._items:
+            self._items[id(select)] = {item.alias_or_name: item for item, _ in joins_in(select)}
+        return self._items[id(select)]
