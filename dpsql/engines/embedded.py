@@ -1,9 +1,6 @@
 """Open and use a DuckDB in this process, for the engine, the sandbox or any other purpose."""
 
 import json
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -35,12 +32,6 @@ _FEW_ROWS = 200
 
 def connect(**settings: str) -> Connection:
     return duckdb.connect(":memory:", config={**_SETTINGS, **settings})
-
-
-def private_folder(holder: object) -> tuple[str, Callable[[], object]]:
-    """A folder for this user's eyes only, and a way to remove it before `holder` is gone."""
-    folder = tempfile.mkdtemp(prefix="dpsql-")
-    return folder, weakref.finalize(holder, shutil.rmtree, folder, ignore_errors=True)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Open the engine that a policy names. Each is imported only when it is used."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from dpsql.engines import Engine
 from dpsql.engines.duckdb.engine import DuckDBEngine
@@ -11,9 +12,16 @@ from dpsql.policy.urls import SPARK_SCHEMES
 
 
 def open_engine(
-    policy: Policy, *, tables: Mapping[str, object] | None = None, spark: object = None
+    policy: Policy,
+    *,
+    tables: Mapping[str, object] | None = None,
+    spark: object = None,
+    store: str | Path | None = None,
 ) -> Engine:
-    """`tables` has a frame for each table with no source. `spark` is a SparkSession."""
+    """`tables` has a frame for each table with no source. `spark` is a SparkSession.
+
+    `store` is a private folder in which processes on one policy share the versions of its sources.
+    """
     if tables is not None and (policy.url or spark is not None):
         other = "`spark`" if spark is not None else "this policy's engine.url"
         raise InterfaceError(

@@ -14,14 +14,8 @@ from dpsql import deadline
 from dpsql.engines import Reading, cannot_run
 from dpsql.engines.duckdb.lookups import drop_needless_distinct, uniqueness
 from dpsql.engines.duckdb.steps import SharedSteps
-from dpsql.engines.embedded import (
-    Connection,
-    connect,
-    described,
-    first_line,
-    private_folder,
-    session,
-)
+from dpsql.engines.embedded import Connection, connect, described, first_line, session
+from dpsql.engines.folders import private_folder
 from dpsql.engines.frames.store import store_frames
 from dpsql.engines.sources import DATABASE, Source, open_source, unreadable
 from dpsql.errors import OperationalError, PolicyError

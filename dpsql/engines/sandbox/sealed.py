@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from dpsql.engines.embedded import connect, private_folder
+from dpsql.engines.embedded import connect
+from dpsql.engines.folders import private_folder
 from dpsql.engines.sandbox.rows import MAX_BYTES
 
 _MEMORY_SHARE = 0.5  # of a limit, for this DuckDB; the rows that it hands over get as much again

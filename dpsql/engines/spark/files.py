@@ -18,7 +18,8 @@ import duckdb
 from sqlglot import exp
 
 from dpsql import deadline
-from dpsql.engines.embedded import Connection, connect, described, fetch, private_folder, session
+from dpsql.engines.embedded import Connection, connect, described, fetch, session
+from dpsql.engines.folders import private_folder
 from dpsql.engines.sources import is_parquet, open_source, unreadable
 from dpsql.engines.spark import columns
 from dpsql.engines.spark.calls import Fault, Frame, Session

@@ -1,0 +1,75 @@
+"""Folders of private rows, which no kill leaves behind for good.
+
+A process holds a shared `flock` on each folder that it uses, and the system frees that however the
+process ends. Whoever can get an exclusive one may remove the folder. No lock is ever waited for,
+so a process that is paused holds up no other.
+"""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+_PREFIX = "dpsql-private-"
+
+
+def private_folder(holder: object) -> tuple[str, Callable[[], object]]:
+    """A folder for this user's eyes only, and a way to remove it before `holder` is gone.
+
+    Those that dead processes have left are removed first.
+    """
+    parent = tempfile.gettempdir()
+    remove_unheld(parent, lambda name: name.startswith(_PREFIX))
+    folder, lock = new_folder(parent, _PREFIX)
+    return folder, weakref.finalize(holder, _remove_own, folder, lock, os.getpid())
+
+
+def new_folder(parent: str, prefix: str) -> tuple[str, int]:
+    """An empty folder, and the descriptor that holds it until that is closed."""
+    while True:  # another process may remove it before it is held
+        folder = tempfile.mkdtemp(prefix=prefix, dir=parent)
+        if (lock := hold(folder)) is not None:
+            return folder, lock
+
+
+def hold(folder: str, how: int = fcntl.LOCK_SH) -> int | None:
+    """The descriptor that holds a folder, or None if that is gone or is being removed."""
+    try:
+        lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        return None
+    with ExitStack() as unless_held, suppress(BlockingIOError, FileNotFoundError):
+        unless_held.callback(os.close, lock)
+        fcntl.flock(lock, how | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(lock), os.stat(folder)):
+            unless_held.pop_all()
+            return lock
+    return None
+
+
+def remove_unheld(parent: str, is_wanted: Callable[[str], bool]) -> None:
+    """Remove those of a folder's folders, chosen by name, that no process holds."""
+    with suppress(OSError):
+        for name in filter(is_wanted, os.listdir(parent)):
+            with suppress(OSError):
+                _remove_if_unheld(os.path.join(parent, name))
+
+
+def _remove_if_unheld(folder: str) -> None:
+    if os.lstat(folder).st_uid != os.geteuid() or (lock := hold(folder, fcntl.LOCK_EX)) is None:
+        return
+    try:
+        # Renamed first, so that a kill leaves no half of a folder under the name of a whole one.
+        os.rename(folder, doomed := f"{folder}.{os.getpid()}")
+        shutil.rmtree(doomed, ignore_errors=True)
+    finally:
+        os.close(lock)
+
+
+def _remove_own(folder: str, lock: int, owner: int) -> None:
+    if os.getpid() == owner:  # and not a fork of it
+        shutil.rmtree(folder, ignore_errors=True)
+    os.close(lock)
