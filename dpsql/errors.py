@@ -1,6 +1,7 @@
 """The exception tree of PEP 249, the three errors that dpsql adds to it, and a server's own."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 
 
@@ -73,6 +74,17 @@ class Denied(OperationalError):
 class UnknownToken(Denied):
     def __str__(self) -> str:
         return "The token is missing, unknown or revoked. The owner gives out tokens."
+
+
+class Suspended(Denied):
+    """Raised with the analyst's name. It does not tell the cause, which can depend on the rows."""
+
+    def __str__(self) -> str:
+        return (
+            "Your paid queries are suspended, because an earlier one failed or ran too long after "
+            "its charge. Nothing was charged for this one. Free queries and history still work. "
+            f"The owner can run `dpsql token resume {shlex.quote(self.args[0])}`."
+        )
 
 
 class KeyReused(Denied):

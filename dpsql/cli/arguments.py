@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         ("history", "list the paid queries, or show one's answer again for free"),
         ("audit", "test on made-up tables that queries spend no more than they claim"),
         ("serve", "answer analysts over HTTP, with a page, and keep the data from them"),
-        ("token", "add, list or revoke the tokens and budgets of a server's analysts"),
+        ("token", "add, list, revoke or resume the tokens and budgets of a server's analysts"),
     ):
         command = commands.add_parser(name, help=about, description=about)
         _add_shared(command, policy=argparse.SUPPRESS, format_=argparse.SUPPRESS)
@@ -114,8 +114,9 @@ def _add_tokens(token: argparse.ArgumentParser) -> None:
     actions = token.add_subparsers(dest="action", metavar="ACTION", required=True)
     for name, about in (
         ("add", "give an analyst a budget, and print their token once"),
-        ("list", "show each analyst's budget and what they have spent"),
+        ("list", "show each analyst's budget, what they have spent, and if they are suspended"),
         ("revoke", "stop an analyst's token from working"),
+        ("resume", "let an analyst whom an incident suspended pay for queries again"),
     ):
         action = actions.add_parser(name, help=about, description=about)
         _add_shared(action, policy=argparse.SUPPRESS, format_=argparse.SUPPRESS)

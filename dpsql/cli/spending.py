@@ -51,14 +51,28 @@ def show_history(screen: Screen, records: Records, number: str) -> None:
         for entry in entries
     ]
     names = ["number", "time", "epsilon", "delta", "answered", "query"]
-    if rows and isinstance(records, Ledger) and (who := Analysts(records).of_entries(rows[0][0])):
-        names, rows = [*names, "analyst"], [(*row, who.get(row[0])) for row in rows]
+    added = _served_columns(records, entries)
+    names += added
+    rows = [(*row, *values) for row, *values in zip(rows, *added.values(), strict=True)]
     screen.show(listing(names, rows))
     if screen.format == "table" and len(rows) == MAX_TABLE_ROWS and entries[0].id > 1:
         screen.say(f"These are the latest {len(rows):,}. The csv and json formats list all.")
     if rows:
         screen.say("Give history a number to see that answer again, for free.")
     return None
+
+
+def _served_columns(records: Records, entries: list[Entry]) -> dict[str, list[object]]:
+    """The columns that say something of these entries. Only the owner sees causes and overruns."""
+    if not isinstance(records, Ledger):
+        incidents: list[object] = [entry.incident for entry in entries]
+        return {"incident": incidents} if any(incidents) else {}
+    if not (entries and (found := Analysts(records).of_entries(entries[0].id))):
+        return {}
+    charges = [found.get(entry.id) for entry in entries]
+    has_trouble = any(each.overruns or each.incident is not None for each in found.values())
+    names = ["analyst", "overruns", "incident"] if has_trouble else ["analyst"]
+    return {name: [each and getattr(each, name) for each in charges] for name in names}
 
 
 def _query(entry: Entry, *, short: bool) -> str:

@@ -1,16 +1,19 @@
-"""`dpsql token`: give analysts tokens and budgets, list them, and revoke them."""
+"""`dpsql token`: give analysts tokens and budgets, and list, revoke or resume them."""
 
 import argparse
+import shlex
 
 from dpsql.answer import Row, listing
 from dpsql.cli.formats import say
 from dpsql.cli.terminal import Screen
 from dpsql.errors import ProgrammingError
-from dpsql.ledger import Analysts, Ledger, digest_of
+from dpsql.ledger import Analyst, Analysts, Ledger, digest_of
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Accounting, Cost, exact, share_of_delta
 
-_COLUMNS = ("analyst", "token", "since", "epsilon", "delta", "spent_epsilon", "spent_delta")
+_COLUMNS = (
+    "analyst", "token", "since", "epsilon", "delta", "spent_epsilon", "spent_delta", "overruns",
+)  # fmt: skip
 
 
 def run_token(arguments: argparse.Namespace) -> None:
@@ -25,6 +28,8 @@ def run_token(arguments: argparse.Namespace) -> None:
         case "revoke":
             Analysts(ledger).revoke(arguments.name)
             say(f"The token of {arguments.name} no longer works. What it spent stays spent.")
+        case "resume":
+            _resume(ledger, arguments.name)
         case _:
             Screen(arguments.format).show(listing(_COLUMNS, _rows(ledger)))
 
@@ -45,20 +50,37 @@ def _add(ledger: Ledger, name: str, allowance: Cost) -> None:
     for analyst in holders:
         if analyst.digest == digest_of(token) and (spent := analyst.budget.spent).epsilon:
             say(f"{name} had a token before, and keeps its history and the {spent} spent.")
+        if analyst.digest == digest_of(token) and analyst.is_suspended:
+            say(f"{name} is still suspended, until `dpsql token resume {shlex.quote(name)}`.")
     power = 2 if ledger.accounting is Accounting.ZCDP else 1  # there it is ε² that adds up
     promised = sum(exact(analyst.budget.remaining.epsilon) ** power for analyst in holders)
     if promised > exact(ledger.budget().remaining.epsilon) ** power:
         say("Warning: the analysts' budgets add up to more than remains. The total still holds.")
 
 
+def _resume(ledger: Ledger, name: str) -> None:
+    before = Analysts(ledger).resume(name)
+    state = "is no longer suspended" if before.is_suspended else "was not suspended"
+    say(f"{before.name} {state}, and starts again from 0 overruns. History keeps the record.")
+    if not before.digest:
+        say("Their token is revoked, so they need a new one from `dpsql token add`.")
+
+
+def _state(analyst: Analyst) -> str:
+    if not analyst.digest:
+        return "revoked, suspended" if analyst.is_suspended else "revoked"
+    return "suspended" if analyst.is_suspended else "active"
+
+
 def _rows(ledger: Ledger) -> list[Row]:
     return [
         (
             analyst.name,
-            "active" if analyst.digest else "revoked",
+            _state(analyst),
             f"{analyst.since.astimezone():%Y-%m-%d %H:%M:%S}",
             *vars(analyst.allowance).values(),
             *vars(analyst.budget.spent).values(),
+            analyst.overruns,
         )
         for analyst in Analysts(ledger).all()
     ]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dpsql.answer import Answer
-from dpsql.errors import BudgetError, KeyReused, Unanswered, UnknownToken
+from dpsql.errors import BudgetError, InternalError, KeyReused, Suspended, Unanswered, UnknownToken
 from dpsql.ledger import analysts, encoding
 from dpsql.ledger.analysts import Analyst
-from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry, record_answer
+from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry, kept_answer, record_answer
 from dpsql.ledger.shortfall import too_dear
 from dpsql.privacy.accounting import Budget, Cost, valid_delta
 
@@ -38,13 +38,15 @@ class Account:
             return self._budget(db, self._now(db))
 
     def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
-        """One transaction checks the token, the key, the allowance and the total, and charges."""
+        """One transaction checks the token, the key, any suspension and both budgets, and pays."""
         with self.ledger.file.transaction("IMMEDIATE") as db:
             analyst, (everyone, _) = self._now(db), self.ledger.spent(db)
             if not analyst.digest or analyst.digest != self.analyst.digest:
                 raise UnknownToken
             if earlier := self._claimed(db):
                 raise _unanswered(earlier)
+            if analyst.is_suspended:
+                raise Suspended(analyst.name)
             if analyst.bytes >= MAX_BYTES:
                 raise BudgetError(
                     f"Your queries and answers fill the {MAX_BYTES:,} bytes that an analyst has in "
@@ -70,13 +72,39 @@ class Account:
                 analysts.write_spent(db, analyst, after)
             return fits
 
+    def record_overrun(self, id_: int) -> int:
+        """Count an overrun against that entry for good, and give the analyst's count now."""
+        with self.ledger.file.transaction("IMMEDIATE") as db:
+            self._open_incident(db, id_)
+            db.execute("UPDATE incidents SET overruns = overruns + 1 WHERE id = ?", (id_,))
+            count = "UPDATE analysts SET overruns = overruns + 1 WHERE id = ?"
+            db.execute(count, (self.analyst.id,))
+            return self._now(db).overruns
+
+    def record_incident(self, id_: int, cause: str) -> None:
+        """Suspend the analyst until the owner resumes them. The cause is for the owner alone."""
+        with self.ledger.file.transaction("IMMEDIATE") as db:
+            self._open_incident(db, id_)
+            add = "UPDATE incidents SET cause = coalesce(cause || '; ', '') || ? WHERE id = ?"
+            db.execute(add, (cause, id_))
+            db.execute("UPDATE analysts SET suspended = 1 WHERE id = ?", (self.analyst.id,))
+
     def keep(self, id_: int, answer: Answer) -> None:
-        text = encoding.write_answer(answer)
+        self.keep_text(id_, encoding.write_answer(answer))
+
+    def keep_text(self, id_: int, text: str) -> None:
+        """Keep an answer as `encoding.write_answer` wrote it."""
         with self.ledger.file.transaction("IMMEDIATE") as db:
             record_answer(db, id_, text)
             analysts.add_bytes(db, self.analyst, text)
 
     def paid_answer(self) -> Answer | None:
+        if not (paid := self.paid_text()):
+            return None
+        with self.ledger.file.explained():
+            return replace(encoding.read_answer(paid[0]), cost=paid[1])
+
+    def paid_text(self) -> tuple[str, Cost] | None:
         """The answer that the key has bought, with what it cost; None if it was never charged.
 
         A query that was charged and not answered is never run again for free. Whether it ends
@@ -85,9 +113,9 @@ class Account:
         with self.ledger.file.transaction() as db:
             if not (entry := self._claimed(db)):
                 return None
-        if not (entry.answered and (answer := self.ledger.answer(entry.id))):
-            raise _unanswered(entry)
-        return replace(answer, cost=entry.cost)
+            if (text := kept_answer(db, entry.id)) is None:
+                raise _unanswered(entry)
+            return text, entry.cost
 
     def entries(self, latest: int, before: int | None = None) -> tuple[list[Entry], bool]:
         """Oldest first, and fewer if they are long; and whether there are earlier ones."""
@@ -101,9 +129,23 @@ class Account:
         return found[::-1], False
 
     def answer(self, id_: int) -> Answer | None:
+        text = self.answer_text(id_)
+        with self.ledger.file.explained():
+            return None if text is None else encoding.read_answer(text)
+
+    def answer_text(self, id_: int) -> str | None:
+        """One of the analyst's own answers, for `encoding.read_answer`."""
         with self.ledger.file.transaction() as db:
-            is_own = bool(list(self._entries(db, "id = ?", id_)))
-        return self.ledger.answer(id_) if is_own else None
+            return kept_answer(db, id_) if self._owns(db, id_) else None
+
+    def _owns(self, db: sqlite3.Connection, id_: int) -> bool:
+        query = "SELECT 1 FROM charges WHERE id = ? AND analyst = ?"
+        return bool(db.execute(query, (str(id_), self.analyst.id)).fetchone())
+
+    def _open_incident(self, db: sqlite3.Connection, id_: int) -> None:
+        if not self._owns(db, id_):
+            raise InternalError(f"Entry {id_} was not charged to {self.analyst.name}.")
+        db.execute("INSERT OR IGNORE INTO incidents VALUES (?, 0, NULL)", (id_,))
 
     def _now(self, db: sqlite3.Connection) -> Analyst:
         (analyst,) = analysts.find(db, self.ledger, "id = ?", self.analyst.id)
@@ -130,7 +172,7 @@ class Account:
             f"SELECT {ENTRY} FROM charges JOIN entries USING (id) "
             f"WHERE analyst = ? AND {condition} ORDER BY id DESC"
         )
-        return (as_entry(*row) for row in db.execute(query, (self.analyst.id, value)))
+        return (as_entry(row) for row in db.execute(query, (self.analyst.id, value)))
 
 
 def _unanswered(entry: Entry) -> Unanswered:

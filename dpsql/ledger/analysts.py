@@ -6,24 +6,14 @@ on that alone.
 
 import datetime as dt
 import hashlib
-import json
 import secrets
 import sqlite3
-from dataclasses import astuple, dataclass
-from fractions import Fraction
+from dataclasses import dataclass
 
 from dpsql.errors import ProgrammingError, did_you_mean
-from dpsql.ledger import tables
+from dpsql.ledger import totals
 from dpsql.ledger.ledger import Ledger, now
-from dpsql.privacy.accounting import (
-    Accounting,
-    BasicSpent,
-    Budget,
-    Cost,
-    Spent,
-    ZcdpSpent,
-    nothing_spent,
-)
+from dpsql.privacy.accounting import Accounting, Budget, Cost, Spent, nothing_spent
 
 _TOKEN_BYTES = 32  # too many to guess, so a hash with no salt or stretching is enough
 
@@ -37,10 +27,21 @@ class Analyst:
     since: dt.datetime  # when the token was made
     spent: Spent
     bytes: int  # that their queries and answers take up
+    overruns: int  # since they were last resumed
+    is_suspended: bool  # by an incident; they get no paid answer until the owner resumes them
 
     @property
     def budget(self) -> Budget:
         return self.spent.out_of(self.allowance)
+
+
+@dataclass(frozen=True)
+class Charge:
+    """What only the owner may see of an entry that came through a server."""
+
+    analyst: str
+    overruns: int
+    incident: str | None  # its cause
 
 
 class Analysts:
@@ -48,10 +49,9 @@ class Analysts:
         self._ledger = ledger
 
     def add(self, name: str, allowance: Cost) -> str:
-        """A new token. An analyst whose token was revoked keeps their history and spending."""
+        """A new token. An analyst whose token was revoked keeps all else, also a suspension."""
         token = f"dpsql_{secrets.token_urlsafe(_TOKEN_BYTES)}"
         with self._ledger.file.transaction("IMMEDIATE") as db:
-            tables.create_accounts(db)
             for earlier in find(db, self._ledger, "name = ?", name):
                 if earlier.digest:
                     raise ProgrammingError(
@@ -64,7 +64,8 @@ class Analysts:
                         "include. Give a larger one, or use another name."
                     )
             db.execute(
-                "INSERT INTO analysts VALUES (NULL, ?1, ?2, ?3, ?4, ?5, NULL, 0) "
+                "INSERT INTO analysts (name, digest, epsilon, delta, at) "
+                "VALUES (?1, ?2, ?3, ?4, ?5) "
                 "ON CONFLICT (name) DO UPDATE SET digest = ?2, epsilon = ?3, delta = ?4, at = ?5",
                 (name, digest_of(token), allowance.epsilon, allowance.delta, now()),
             )
@@ -72,11 +73,16 @@ class Analysts:
 
     def revoke(self, name: str) -> None:
         with self._ledger.file.transaction("IMMEDIATE") as db:
-            tables.create_accounts(db)
             if not db.execute("UPDATE analysts SET digest = NULL WHERE name = ?", (name,)).rowcount:
-                names = [known for (known,) in db.execute("SELECT name FROM analysts")]
-                hint = did_you_mean(name, names) or "`dpsql token list` shows them all."
-                raise ProgrammingError(f"There is no analyst `{name}`. {hint}")
+                raise _unknown(db, name)
+
+    def resume(self, name: str) -> Analyst:
+        """Clear a suspension and the count of overruns. Gives the analyst as they were before."""
+        with self._ledger.file.transaction("IMMEDIATE") as db:
+            if not (found := find(db, self._ledger, "name = ?", name)):
+                raise _unknown(db, name)
+            db.execute("UPDATE analysts SET suspended = 0, overruns = 0 WHERE name = ?", (name,))
+            return found[0]
 
     def all(self) -> list[Analyst]:
         with self._ledger.file.transaction() as db:
@@ -86,11 +92,14 @@ class Analysts:
         with self._ledger.file.transaction() as db:
             return next(iter(find(db, self._ledger, "digest = ?", digest)), None)
 
-    def of_entries(self, first: int) -> dict[int, str]:
-        """Who asked, for each entry from that one on that came through a server."""
-        query = "SELECT c.id, name FROM charges c JOIN analysts a ON a.id = analyst WHERE c.id >= ?"
+    def of_entries(self, first: int) -> dict[int, Charge]:
+        """For each entry from that one on that came through a server."""
+        query = (
+            "SELECT c.id, name, coalesce(i.overruns, 0), cause FROM charges c "
+            "JOIN analysts a ON a.id = analyst LEFT JOIN incidents i ON i.id = c.id WHERE c.id >= ?"
+        )
         with self._ledger.file.transaction() as db:
-            return dict(db.execute(query, (first,))) if tables.has_accounts(db) else {}
+            return {id_: Charge(*rest) for id_, *rest in db.execute(query, (first,))}
 
 
 def digest_of(token: str) -> str:
@@ -98,19 +107,18 @@ def digest_of(token: str) -> str:
 
 
 def find(db: sqlite3.Connection, ledger: Ledger, condition: str, *values: object) -> list[Analyst]:
-    if not tables.has_accounts(db):
-        return []
+    rows = db.execute(f"SELECT * FROM analysts WHERE {condition} ORDER BY id", values).fetchall()
     ledger.spent(db)  # fails if the sums below were made under another accounting
     found = []
-    query = f"SELECT * FROM analysts WHERE {condition} ORDER BY id"
-    for id_, name, digest, epsilon, delta, at, sums, size in db.execute(query, values):
+    for id_, name, digest, epsilon, delta, at, sums, size, overruns, suspended in rows:
         allowance, since = Cost(epsilon, delta), dt.datetime.fromisoformat(at)
         if sums is None:  # with no δ to convert ρ by, it is ε that adds up
             spent = nothing_spent(ledger.accounting if delta else Accounting.BASIC, allowance)
         else:
-            amounts = [Fraction(*pair) for pair in json.loads(sums)]
-            spent = BasicSpent(*amounts) if len(amounts) == 2 else ZcdpSpent(*amounts)
-        found.append(Analyst(id_, name, digest, allowance, since, spent, size))
+            spent = totals.from_json(sums)
+        found.append(
+            Analyst(id_, name, digest, allowance, since, spent, size, overruns, bool(suspended))
+        )
     return found
 
 
@@ -120,5 +128,10 @@ def add_bytes(db: sqlite3.Connection, analyst: Analyst, *texts: str) -> None:
 
 
 def write_spent(db: sqlite3.Connection, analyst: Analyst, spent: Spent) -> None:
-    sums = json.dumps([each.as_integer_ratio() for each in astuple(spent)])
-    db.execute("UPDATE analysts SET spent = ? WHERE id = ?", (sums, analyst.id))
+    db.execute("UPDATE analysts SET spent = ? WHERE id = ?", (totals.to_json(spent), analyst.id))
+
+
+def _unknown(db: sqlite3.Connection, name: str) -> ProgrammingError:
+    names = [known for (known,) in db.execute("SELECT name FROM analysts")]
+    hint = did_you_mean(name, names) or "`dpsql token list` shows them all."
+    return ProgrammingError(f"There is no analyst `{name}`. {hint}")

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from dpsql import errors
 from dpsql.errors import OperationalError
-from dpsql.ledger import tables, totals
+from dpsql.ledger import migration, tables, totals
 from dpsql.privacy.accounting import Spent
 
 READ_WHOLE_BYTES = 2**20
@@ -45,6 +45,10 @@ class File:
             with closing(opened) as db:
                 db.execute("PRAGMA synchronous = EXTRA")
                 db.execute(f"BEGIN {mode}")
+                if self._format(db) != tables.FORMAT:
+                    db.execute("ROLLBACK")  # a reader cannot wait for the write lock
+                    self._migrate(db)
+                    db.execute(f"BEGIN {mode}")
                 self._verify(db)
                 yield db
                 db.execute("COMMIT")
@@ -64,25 +68,46 @@ class File:
                 )
             raise OperationalError(f"The ledger {self.path} {problem}") from None
 
-    def _verify(self, db: sqlite3.Connection) -> None:
-        """Takes a bounded time: only a small file is read whole, and only once."""
+    def _format(self, db: sqlite3.Connection) -> int:
+        """Checks the header and the length."""
         if db.execute("PRAGMA application_id").fetchone() != (tables.APPLICATION_ID,):
             raise ValueError("it is empty or is no dpsql ledger")
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > (newest := max(tables.FORMATS.values())):
+        format_: int = db.execute("PRAGMA user_version").fetchone()[0]
+        if format_ > tables.FORMAT:
             raise OperationalError(
-                f"The ledger {self.path} has format {version}, and this dpsql reads formats up to "
-                f"{newest}. Upgrade dpsql."
+                f"The ledger {self.path} has format {format_}, and this dpsql reads formats up to "
+                f"{tables.FORMAT}. Upgrade dpsql."
             )
-        (pages,) = db.execute("PRAGMA page_count").fetchone()
+        if format_ < 1:
+            raise ValueError("it names no format")
         (page_size,) = db.execute("PRAGMA page_size").fetchone()
-        if (size := self.path.stat().st_size) % page_size:  # SQLite would read zeros for the rest
+        if self.path.stat().st_size % page_size:  # SQLite would read zeros for the rest
             raise ValueError("its last page is cut short")
-        if not self._verified and max(size, pages * page_size) <= READ_WHOLE_BYTES:
-            if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise ValueError("some of its pages are not whole")
+        return format_
+
+    def _verify(self, db: sqlite3.Connection) -> None:
+        """Takes a bounded time: only a small file is read whole, and only once."""
+        if not self._verified and self.path.stat().st_size <= READ_WHOLE_BYTES:
+            _check_pages(db)
             totals.recount(db)
         self._verified = True
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        """One transaction, so a kill or a failure leaves the older ledger as it was."""
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            if (format_ := self._format(db)) != tables.FORMAT:  # another process may be first
+                _check_pages(db)
+                migration.migrate(db, format_)
+            db.execute("COMMIT")
+        except sqlite3.Error as error:
+            if not (cause := _outside_cause(error)):
+                raise
+            raise OperationalError(
+                f"The ledger {self.path} is from an older dpsql, and cannot be brought to format "
+                f"{tables.FORMAT}: {cause}. It is unchanged. It must be written once before it "
+                "can be read, and no private query is answered until then."
+            ) from None
 
     def _create(self, nothing: Spent) -> None:
         """Link a finished file into place, so that an empty one always means damage."""
@@ -91,7 +116,8 @@ class File:
             with closing(sqlite3.connect(draft, isolation_level=None)) as db:
                 db.execute("PRAGMA journal_mode = MEMORY")  # a draft is never recovered
                 db.execute("BEGIN")
-                tables.create(db, nothing)
+                tables.create(db)
+                totals.write(db, nothing, 0)
                 db.execute("COMMIT")
             os.link(draft, self.path)
         except FileExistsError:  # another process was first
@@ -106,6 +132,11 @@ class File:
                 draft.unlink()
         message = f"Created the ledger {self.path}: the budget starts whole."
         warnings.warn(message, errors.Warning, stacklevel=_caller_level())
+
+
+def _check_pages(db: sqlite3.Connection) -> None:
+    if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise ValueError("some of its pages are not whole")
 
 
 def _caller_level() -> int:

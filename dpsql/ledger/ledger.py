@@ -13,12 +13,13 @@ from typing import Any, Protocol
 
 from dpsql.answer import Answer
 from dpsql.errors import OperationalError
-from dpsql.ledger import encoding, tables, totals
+from dpsql.ledger import encoding, totals
 from dpsql.ledger.file import File
 from dpsql.ledger.shortfall import too_dear
 from dpsql.privacy.accounting import Accounting, Budget, Cost, Spent, nothing_spent, valid_delta
 
-ENTRY = "id, at, query, parameters, epsilon, delta, id IN (SELECT id FROM answers)"
+ENTRY = """id, at, query, parameters, epsilon, delta, id IN (SELECT id FROM answers),
+    EXISTS (SELECT 1 FROM incidents i WHERE i.id = entries.id AND cause IS NOT NULL)"""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Entry:
     parameters: list[Any]
     cost: Cost
     answered: bool  # not if it failed or was cancelled after its charge
+    incident: bool = False  # whether it suspended its analyst; only the owner may learn why
 
 
 class Payer(Protocol):
@@ -89,14 +91,14 @@ class Ledger:
             _, count = totals.recount(db) if latest is None else totals.read(db)
             skipped = 0 if latest is None else count - latest
             query = f"SELECT {ENTRY} FROM entries WHERE id > ? ORDER BY id"
-            return [as_entry(*row) for row in db.execute(query, (skipped,))]
+            return [as_entry(row) for row in db.execute(query, (skipped,))]
 
     def answer(self, id_: int) -> Answer | None:
         """A paid answer again, for free."""
         with self.file.transaction() as db:
-            found = db.execute("SELECT answer FROM answers WHERE id = ?", (str(id_),)).fetchone()
+            text = kept_answer(db, id_)
         with self.file.explained():  # outside the transaction, which holds up charges
-            return encoding.read_answer(found[0]) if found else None
+            return None if text is None else encoding.read_answer(text)
 
     def record(
         self, db: sqlite3.Connection, cost: Cost, query: str, parameters: Sequence[object]
@@ -104,8 +106,6 @@ class Ledger:
         before, count = self.spent(db)
         if not (after := before.plus(cost)).fits(self.total):
             raise too_dear(cost, before.out_of(self.total), self.accounting)
-        if not count:
-            tables.restart(db, before)
         entry = (now(), query, encoding.to_json(list(parameters)), cost.epsilon, cost.delta)
         id_ = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", entry).lastrowid
         totals.write(db, after, count + 1)
@@ -124,7 +124,7 @@ class Ledger:
         spent, count = totals.read(db)
         if not count:
             return self._nothing, 0
-        if (used := tables.accounting_of(spent)) is not self.accounting:
+        if (used := totals.accounting_of(spent)) is not self.accounting:
             raise OperationalError(
                 f'The ledger {self.file.path} has charges under "{used.value}" accounting, and '
                 f'the policy says "{self.accounting.value}". No private query is answered until '
@@ -138,11 +138,15 @@ def record_answer(db: sqlite3.Connection, id_: int, text: str) -> None:
     db.execute("INSERT INTO answers VALUES (?, ?)", (id_, text))
 
 
-def as_entry(
-    id_: int, at: str, query: str, parameters: str, epsilon: float, delta: float, answered: int
-) -> Entry:
-    time, cost = dt.datetime.fromisoformat(at), Cost(epsilon, delta)
-    return Entry(id_, time, query, encoding.from_json(parameters), cost, bool(answered))
+def kept_answer(db: sqlite3.Connection, id_: int) -> str | None:
+    found = db.execute("SELECT answer FROM answers WHERE id = ?", (str(id_),)).fetchone()
+    return found[0] if found else None
+
+
+def as_entry(row: Sequence[Any]) -> Entry:
+    id_, at, query, parameters, epsilon, delta, answered, incident = row
+    time, values = dt.datetime.fromisoformat(at), encoding.from_json(parameters)
+    return Entry(id_, time, query, values, Cost(epsilon, delta), bool(answered), bool(incident))
 
 
 def now() -> str:

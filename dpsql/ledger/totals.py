@@ -1,19 +1,17 @@
 """The totals of a ledger, which are believed only if something else in the file bears them out.
 
 SQLite has no checksums, so a changed digit in `spent` would give budget back unseen. Each charge
-therefore writes a copy on another page. Where the two agree, no entry is read. Where they do not,
-through damage or because a dpsql that keeps no copy has charged since, the entries decide.
-
-ValueError means damage.
+therefore writes a copy on another page, and the two must agree. ValueError means damage.
 """
 
 import json
 import re
 import sqlite3
-from dataclasses import astuple, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
 from fractions import Fraction
+from typing import Any
 
-from dpsql.ledger import tables
 from dpsql.privacy.accounting import Accounting, BasicSpent, Cost, Spent, ZcdpSpent
 
 _FRACTION = re.compile(r"[0-9]+(/[0-9]+)?")  # Fraction reads exponents too, however long it takes
@@ -21,59 +19,76 @@ _MISMATCH = "its totals do not match its entries"
 
 
 def read(db: sqlite3.Connection) -> tuple[Spent, int]:
-    """The totals and the number of entries. In constant time, if the copy agrees."""
-    spent, count = _stated(db)
-    return (spent, count) if _copy(db) == tables.as_row(spent, count) else recount(db)
+    """The totals and the number of entries, in constant time."""
+    rows = db.execute("SELECT * FROM spent").fetchall()
+    spent, count = from_rows(rows)
+    (last,) = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()
+    (answered,) = db.execute("SELECT coalesce(max(id), 0) FROM answers").fetchone()
+    if count != last or answered > last:
+        raise ValueError(_MISMATCH)
+    if copies(db) != rows:
+        raise ValueError("its totals do not match their copy")
+    return spent, count
 
 
 def recount(db: sqlite3.Connection) -> tuple[Spent, int]:
     """The same, after adding up every entry."""
-    spent, count = _stated(db)
-    if copy := _copy(db):  # it may lag behind, but is never ahead, and the conversion is fixed
-        _, copied_count, *amounts = copy
-        if int(copied_count) > count or amounts[2:] != list(map(str, astuple(spent)[2:])):
-            raise ValueError("its totals do not match their copy")
-    nothing = type(spent)(Fraction(0), Fraction(0), *astuple(spent)[2:])
-    sums, entries = [Fraction(0), Fraction(0)], 0
-    costs = "SELECT epsilon, delta, count(*) FROM entries GROUP BY epsilon, delta"
-    for epsilon, delta, times in db.execute(costs):
-        one = astuple(nothing.plus(Cost(float(epsilon), float(delta))))
-        sums, entries = [sums[0] + times * one[0], sums[1] + times * one[1]], entries + times
-    if (*sums, entries) != (*astuple(spent)[:2], count):
+    spent, count = read(db)
+    costs = db.execute("SELECT epsilon, delta, count(*) FROM entries GROUP BY epsilon, delta")
+    if added_up(costs, like=spent) != (spent, count):
         raise ValueError(_MISMATCH)
     return spent, count
 
 
 def write(db: sqlite3.Connection, spent: Spent, count: int) -> None:
-    tables.write_spent(db, spent, count)
-    db.execute("CREATE TABLE IF NOT EXISTS spent_copy (totals TEXT NOT NULL)")
+    conversion = str(spent.conversion) if isinstance(spent, ZcdpSpent) else None
+    row = (accounting_of(spent).value, count, *map(str, astuple(spent)[:2]), conversion)
+    db.execute("DELETE FROM spent")
+    db.execute("INSERT INTO spent VALUES (?, ?, ?, ?, ?)", row)
     db.execute("DELETE FROM spent_copy")
-    db.execute("INSERT INTO spent_copy VALUES (?)", (json.dumps(tables.as_row(spent, count)),))
+    db.execute("INSERT INTO spent_copy VALUES (?)", (json.dumps(row),))
 
 
-def _stated(db: sqlite3.Connection) -> tuple[Spent, int]:
-    rows = db.execute("SELECT * FROM spent").fetchall()
-    if len(rows) != 1 or not all(_FRACTION.fullmatch(text) for text in rows[0][2:]):
+def added_up(costs: Iterable[tuple[float, float, int]], like: Spent) -> tuple[Spent, int]:
+    """The sum and the number of so many costs of each ε and δ, by the accounting of `like`."""
+    kind, fixed = type(like), astuple(like)[2:]
+    nothing, sums, count = kind(Fraction(0), Fraction(0), *fixed), [Fraction(0), Fraction(0)], 0
+    for epsilon, delta, times in costs:
+        one = astuple(nothing.plus(Cost(float(epsilon), float(delta))))
+        sums, count = [sums[0] + times * one[0], sums[1] + times * one[1]], count + times
+    return kind(*sums, *fixed), count
+
+
+def from_rows(rows: Sequence[Sequence[Any]]) -> tuple[Spent, int]:
+    match rows:
+        case [[Accounting.BASIC.value, int(count), epsilon, delta, *rest]] if not any(rest):
+            return BasicSpent(_fraction(epsilon), _fraction(delta)), count
+        case [[Accounting.ZCDP.value, int(count), rho, delta, conversion]]:
+            if not 0 < _fraction(conversion) < 1:
+                raise ValueError("its δ for the conversion is not between 0 and 1")
+            return ZcdpSpent(_fraction(rho), _fraction(delta), _fraction(conversion)), count
+    raise ValueError("its totals cannot be read")
+
+
+def copies(db: sqlite3.Connection) -> list[tuple[Any, ...]]:
+    return [tuple(json.loads(text)) for (text,) in db.execute("SELECT totals FROM spent_copy")]
+
+
+def accounting_of(spent: Spent) -> Accounting:
+    return Accounting.BASIC if isinstance(spent, BasicSpent) else Accounting.ZCDP
+
+
+def to_json(spent: Spent) -> str:
+    """One analyst's totals."""
+    return json.dumps([each.as_integer_ratio() for each in astuple(spent)])
+
+
+def from_json(text: str) -> Spent:
+    amounts = [Fraction(*pair) for pair in json.loads(text)]
+    return BasicSpent(*amounts) if len(amounts) == 2 else ZcdpSpent(*amounts)
+
+
+def _fraction(text: str) -> Fraction:
+    if not _FRACTION.fullmatch(text):
         raise ValueError("its totals cannot be read")
-    name, count, *texts = rows[0]
-    (last,) = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()
-    (answered,) = db.execute("SELECT coalesce(max(id), 0) FROM answers").fetchone()
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    accounting, amounts = Accounting(name), [Fraction(text) for text in texts]
-    spent = BasicSpent(*amounts) if accounting is Accounting.BASIC else ZcdpSpent(*amounts)
-    if version != tables.FORMATS[accounting] or len(amounts) != len(fields(spent)):
-        raise ValueError("its totals do not match its format")
-    if count != last or answered > last:
-        raise ValueError(_MISMATCH)
-    if isinstance(spent, ZcdpSpent) and not 0 < spent.conversion < 1:
-        raise ValueError("its δ for the conversion is not between 0 and 1")
-    return spent, count
-
-
-def _copy(db: sqlite3.Connection) -> tuple[str | int, ...]:
-    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'spent_copy'").fetchone():
-        return ()
-    rows = db.execute("SELECT totals FROM spent_copy").fetchall()
-    if len(rows) != 1:
-        raise ValueError("the copy of its totals cannot be read")
-    return tuple(json.loads(rows[0][0]))
+    return Fraction(text)

@@ -25,6 +25,7 @@ _ERRORS: dict[type[errors.Error], tuple[str, int]] = {
     errors.RefusedError: ("refused", 400),
     errors.UnknownToken: ("token", 401),
     errors.BudgetError: ("budget", 402),
+    errors.Suspended: ("suspended", 403),
     errors.Unanswered: ("unanswered", 409),
     errors.KeyReused: ("request", 422),
     errors.Unavailable: ("unavailable", 503),
@@ -85,6 +86,7 @@ def entries_to(entries: Sequence[Entry], more: bool) -> Json:
                 "parameters": tagged(entry.parameters),
                 "cost": asdict(entry.cost),
                 "answered": entry.answered,
+                "incident": entry.incident,
             }
             for entry in entries
         ],
@@ -101,6 +103,7 @@ def entries_from(found: Json) -> tuple[list[Entry], bool]:
             untagged(entry["parameters"]),
             _cost(entry["cost"]),
             entry["answered"],
+            entry.get("incident", False),
         )
         for entry in found["entries"]
     ]

@@ -98,14 +98,13 @@ def test_a_new_token_resets_nothing(ledger):
     assert (again.budget().remaining.epsilon, len(again.entries(9)[0])) == (0.2, 1)
 
 
-def test_tokens_leave_the_format_and_earlier_entries_as_they_were(ledger):
+def test_tokens_leave_earlier_entries_as_they_were(ledger):
     ledger.charge(Cost(0.25), "the owner's", [])
     (ann := account(ledger, "ann", 1.0)).charge(Cost(0.5), "ann's", [])
     with closing(sqlite3.connect(ledger.file.path)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
-        assert db.execute("SELECT * FROM spent").fetchall() == [("basic", 2, "3/4", "0")]
+        assert db.execute("SELECT * FROM spent").fetchall() == [("basic", 2, "3/4", "0", None)]
     assert [entry.query for entry in ann.entries(9)[0]] == ["ann's"]
-    assert Analysts(ledger).of_entries(1) == {2: "ann"}
+    assert Analysts(ledger).of_entries(1) == {2: analysts.Charge("ann", 0, None)}
 
 
 @pytest.mark.parametrize("value", [{dt.date(2025, 1, 31): 1}, {"decimal": "x"}, {"decimal": 1}])

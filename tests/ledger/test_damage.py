@@ -56,7 +56,7 @@ def test_each_flipped_bit_of_the_totals_is_noticed(tmp_path, accounting, size):
     used(path := tmp_path / "ledger", accounting)
     with closing(sqlite3.connect(path)) as db:
         name, count, *amounts = db.execute("SELECT * FROM spent").fetchone()
-    whole, row = path.read_bytes(), f"{name}{chr(count)}{''.join(amounts)}".encode()
+    whole, row = path.read_bytes(), f"{name}{chr(count)}{''.join(filter(None, amounts))}".encode()
     places = range(start := whole.rindex(row), start + len(row))
     assert all(noticed(path, accounting, (flipped(whole, p, b) for p in places for b in range(8))))
 
@@ -75,7 +75,12 @@ def test_each_lost_page_and_each_cut_is_noticed(tmp_path, accounting, size):
     whole = path.read_bytes()
     zeroed = [whole[:at] + bytes(PAGE) + whole[at + PAGE :] for at in range(0, len(whole), PAGE)]
     cut = [whole[:length] for length in (*range(0, len(whole), PAGE // 2), len(whole) - 1)]
-    assert all(noticed(path, accounting, zeroed + cut))
+    with closing(sqlite3.connect(path)) as db:  # the owner's budget does not rest on these
+        query = "SELECT rootpage - 1 FROM sqlite_master WHERE tbl_name IN (?, ?, ?)"
+        unread = {page for (page,) in db.execute(query, ("analysts", "charges", "incidents"))}
+    found = noticed(path, accounting, zeroed + cut)
+    missed = {number for number, is_noticed in enumerate(found) if not is_noticed}
+    assert missed == (unread if size == "large" else set())
 
 
 @pytest.mark.parametrize(
@@ -84,9 +89,11 @@ def test_each_lost_page_and_each_cut_is_noticed(tmp_path, accounting, size):
         "UPDATE spent SET delta = '0'",
         "UPDATE spent SET delta = '1e999999999999'",
         "UPDATE spent SET conversion = '1/10000'",
-        "UPDATE spent SET rho = '1/2'; DROP TABLE spent_copy",
+        "UPDATE spent SET loss = '1/2'",
+        "DROP TABLE spent_copy",
+        "DELETE FROM spent_copy",
         "DELETE FROM answers; DELETE FROM entries;"
-        "UPDATE spent SET (entries, rho, delta) = (0, 0, 0)",
+        "UPDATE spent SET (entries, loss, delta) = (0, 0, 0)",
         "PRAGMA user_version = 0",
     ],
 )
@@ -106,16 +113,3 @@ def test_a_changed_entry_is_noticed_wherever_all_are_read(tmp_path, size):
     with pytest.raises(dpsql.OperationalError, match="do not match its entries"):
         ledger.entries() if size == "large" else ledger.budget()
     assert size == "small" or ledger.budget() == before
-
-
-@pytest.mark.parametrize("copy", ["", "DROP TABLE spent_copy"], ids=["stale copy", "no copy"])
-def test_a_dpsql_that_keeps_no_copy_of_the_totals_can_share_the_ledger(tmp_path, size, copy):
-    ledger = used(path := tmp_path / "ledger", Accounting.BASIC)
-    edit(
-        path,
-        f"""INSERT INTO entries VALUES (4, '2026-01-02T03:04:05+00:00', 'q', '[]', 0.925, 0);
-        UPDATE spent SET entries = 4, epsilon = '2'; {copy}""",
-    )
-    assert ledger.budget().spent == Cost(2, 3e-6)
-    assert ledger.charge(Cost(1.0), "q", []) == 5
-    assert Ledger(path, TOTAL).budget().spent == Cost(3, 3e-6)

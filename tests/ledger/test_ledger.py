@@ -135,10 +135,10 @@ def edit(statement):
         (lambda path: path.write_bytes(path.read_bytes()[:-4096] + b"\xff" * 4096), "damaged"),
         (edit("DELETE FROM entries"), "damaged"),
         (edit("DELETE FROM spent"), "damaged"),
-        (edit("UPDATE spent SET epsilon = '-1'"), "damaged"),
+        (edit("UPDATE spent SET loss = '-1'"), "damaged"),
         (edit("DELETE FROM entries; UPDATE spent SET entries = 0"), "damaged"),
         (edit("PRAGMA user_version = 2"), "damaged"),
-        (edit("PRAGMA user_version = 3"), "Upgrade dpsql"),
+        (edit("PRAGMA user_version = 4"), "Upgrade dpsql"),
     ],
 )
 def test_a_damaged_ledger_stops_private_queries_only(make, damage, message):
