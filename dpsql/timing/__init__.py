@@ -1,0 +1,1 @@
+"""How long a server holds back work on private rows, so that its time tells nothing of them."""

@@ -1,0 +1,108 @@
+"""Describe the tables that a plan reads: sources by their coarse size, and public rows exactly."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from sqlglot import exp
+
+from dpsql.engines import Engine
+from dpsql.engines.sandbox.sandbox import Sandbox
+from dpsql.policy.model import ForeignKey, Nobody, Unit
+from dpsql.policy.schema import Schema, TableSchema
+from dpsql.sql.data import SOURCES
+from dpsql.sql.trees import Expr, aliased, combine, copied, select, template, to_sql
+from dpsql.sql.types import fold
+from dpsql.sql.views import names_in, sources_in, unbound
+from dpsql.timing.relations import USUAL_MATCHES, Column, Relation
+from dpsql.timing.sizes import Size, measure, one_row
+
+_REMEMBERED = 1000  # counts of public rows
+
+
+class Tables:
+    def __init__(
+        self, sizes: Mapping[str, Size], engine: Engine, sandbox: Sandbox, schema: Schema
+    ) -> None:
+        self._sizes, self._engine, self._sandbox, self._schema = (
+            dict(sizes),
+            engine,
+            sandbox,
+            schema,
+        )
+        self._counts: dict[str, int] = {}
+        self._keys = {key: _keys(entry, schema) for key, entry in schema.items()}
+
+    def refresh(self, names: Sequence[str]) -> None:
+        """Measure each of these sources again if it has a new version."""
+        for name in names:
+            key, version = fold(name), self._engine.refresh(name)
+            if self._sizes[key].version != version:
+                self._sizes[key] = measure(self._engine, self._schema[key], version)
+                self._counts.clear()
+
+    def known(self, item: Expr) -> Relation | None:
+        """An item of FROM, if it is a source or has only public rows."""
+        if isinstance(item, exp.Table) and item.db == SOURCES:
+            return self._source(fold(item.name))
+        if self._is_public(item) and not names_in(item) and not unbound(item):
+            return Relation(self._count(item, (), ()), count=self._count)
+        return None
+
+    def handed(self, query: Expr) -> Relation:
+        """A table that the sandbox makes of public rows alone."""
+        count = partial(self._count_in_sandbox, query)
+        return Relation(count(exp.table_("handed"), (), ()), count=count)
+
+    def _source(self, key: str) -> Relation:
+        size, entry = self._sizes[key], self._schema[key]
+        columns = {
+            name: Column(len(column.declared.values or ()) or size.rows, size.widths.get(name, 0))
+            for name, column in entry.stored.items()
+        }
+        if entry.table.whose == Nobody():
+            return Relation(size.rows, columns, count=self._count, is_stored=True)
+        matches = min(entry.table.max_rows or USUAL_MATCHES, USUAL_MATCHES)
+        keys = self._keys[key]
+        return Relation(size.rows, columns, keys, matches, is_private=True, is_stored=True)
+
+    def _is_public(self, tree: Expr) -> bool:
+        return all(self._schema[fold(name)].table.whose == Nobody() for name in sources_in(tree))
+
+    def _count(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
+        query = _most_alike(item, keys, filters)
+        if (sql := to_sql(query)) not in self._counts:
+            if len(self._counts) >= _REMEMBERED:
+                self._counts.clear()
+            (self._counts[sql],) = one_row(self._engine, query)
+        return self._counts[sql]
+
+    def _count_in_sandbox(
+        self, query: Expr, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]
+    ) -> int:
+        ((count,),) = self._sandbox.rows(
+            _most_alike(aliased(query, item.alias_or_name), keys, filters)
+        )
+        return int(count or 0)
+
+
+def _most_alike(item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> Expr:
+    """The query for the most rows that pass the filters and are alike in the keys."""
+    counts = select([template("COUNT(*) AS n")], item)
+    if filters:
+        counts.set("where", exp.Where(this=combine(exp.And, filters)))
+    if keys:
+        counts.set("group", exp.Group(expressions=list(map(copied, keys))))
+    return select([template("MAX(n)")], aliased(counts, "counts"))
+
+
+def _keys(entry: TableSchema, schema: Schema) -> tuple[frozenset[str], ...]:
+    """The columns that the policy says are unique: a lone row's person, and what is referred to."""
+    table, keys = entry.table, []
+    if isinstance(table.whose, Unit) and table.max_rows == 1:
+        keys.append(frozenset({fold(table.whose.column)}))
+    for other in schema.values():
+        if isinstance(link := other.table.whose, ForeignKey) and fold(link.table) == fold(
+            table.name
+        ):
+            keys.append(frozenset({fold(link.key)}))
+    return tuple(keys)
