@@ -12,13 +12,14 @@ from sqlglot import exp
 
 from dpsql.analysis.values.facts import Facts, Origin
 from dpsql.analysis.values.nulls import rejects
+from dpsql.policy.model import Key
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr, called, combine, copied, select
 from dpsql.sql.types import Kind
 
 PERSON = "person"
 
-Key = tuple[str, str]  # the folded names of a table and of a column that foreign keys refer to
+Columns = tuple[Expr, ...]  # of an id or a key: several if a foreign key has several
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Whose:
 
 @dataclass(frozen=True)
 class Id:
-    """A column of which each value belongs to one person: the person of its row."""
+    """Columns of which each value belongs to one person: the person of its row.
+
+    Several columns are an id only together, and only as they came from one stored row.
+    """
 
     key: Key | None  # None if it names the person
     padded: bool = False  # NULL on rows of many people
@@ -59,6 +63,7 @@ class Relation:
     uses: Uses | None = None  # if each of its rows is made from one group of a noisy table
     keys: Mapping[int, int] = field(default_factory=dict)  # the field of each of that table's keys
     free: frozenset[Expr] = frozenset()
+    composite: Mapping[tuple[int, ...], Id] = field(default_factory=dict)  # ids of several fields
 
 
 @dataclass(frozen=True)
@@ -71,31 +76,33 @@ class Rows:
     conditions: tuple[Expr, ...] = ()
     private: Whose | None = None
     most: int | None = None
-    ids: Mapping[Expr, Id] = field(default_factory=dict)
+    ids: Mapping[Columns, Id] = field(default_factory=dict)
     # Stored columns that hold a key of the row's person or NULL, and each in that key's type.
-    anchors: Mapping[Expr, tuple[Key, Expr]] = field(default_factory=dict)
+    anchors: Mapping[Columns, tuple[Key, Columns]] = field(default_factory=dict)
     # Private columns that are NULL on rows which the query has and these lack: the public rows
     # that an outer join found no match for.
     unmatched: frozenset[Expr] = frozenset()
     keyed: tuple[tuple[Uses, Mapping[int, Expr]], ...] = ()  # keys of noisy tables, by their places
 
     def id_of(self, value: Expr) -> Id | None:
-        if value in self.ids or called(value) not in ("coalesce", "ifnull"):
-            return self.ids.get(value)
+        if (value,) in self.ids or called(value) not in ("coalesce", "ifnull"):
+            return self.ids.get((value,))
         parts = [self.id_of(part) for part in value.expressions]
         if not parts[0] or not all(part and part.key == parts[0].key for part in parts):
             return None
         return Id(parts[0].key, all(part and part.padded for part in parts))
 
     def determines_person(self, values: Iterable[Expr]) -> bool:
-        return any(found and not found.padded for found in map(self.id_of, values))
+        given = set(values)
+        whole = (found for columns, found in self.ids.items() if given.issuperset(columns))
+        return any(found and not found.padded for found in (*whole, *map(self.id_of, given)))
 
     def unpadded(self, conditions: Sequence[Expr]) -> "Rows":
         """The rows, knowing that these conditions drop some that outer joins have padded."""
         ids = dict(self.ids)
-        for column, found in self.ids.items():
-            if found.padded and any(rejects(each, found.side | {column}) for each in conditions):
-                ids[column] = Id(found.key)
+        for columns, found in self.ids.items():
+            if found.padded and any(rejects(c, found.side.union(columns)) for c in conditions):
+                ids[columns] = Id(found.key)
         return replace(self, ids=ids)
 
     def joined(self, item: Expr, **how: object) -> "Rows":

@@ -72,7 +72,7 @@ class People:
             for key, column in entry.stored.items()
         }
         links = (e.table.whose for e in schema.values() if isinstance(e.table.whose, ForeignKey))
-        self._referenced = {(fold(link.table), fold(link.key)) for link in links}
+        self._referenced = {(fold(link.table), fold(key)) for link in links for key in link.key}
         private = (name for name, entry in schema.items() if entry.table.whose != Nobody())
         self._parents_first = sorted(private, key=self._depth)
         self._with_unit = [e.table.name for e in schema.values() if isinstance(e.table.whose, Unit)]
@@ -93,9 +93,9 @@ class People:
             match self._schema[name].table.whose:
                 case Unit(column):
                     rows[name][0][fold(column)] = None
-                case ForeignKey(via) if (name, fold(via)) not in self._referenced:
-                    type_ = self._schema[name].stored[fold(via)].type
-                    rows[name][0][fold(via)] = nth(_RESERVED, type_)
+                case ForeignKey(via) if all((name, fold(v)) not in self._referenced for v in via):
+                    for key in map(fold, via):
+                        rows[name][0][key] = nth(_RESERVED, self._schema[name].stored[key].type)
         return rows
 
     def hostile(self, manner: str) -> Rows:
@@ -122,21 +122,22 @@ class People:
         rows: Rows = {}
         for name in self._parents_first:
             table, columns = self._schema[name].table, self._schema[name].stored
-            ids: dict[str, list[Text]] = {}
+            ids: list[dict[str, Text]] = [{}]  # each would make a row this person's
             match table.whose:
                 case Unit(unit):
                     type_ = columns[fold(unit)].type
                     two_zeros = not person and kind(type_) is Kind.FLOAT
-                    ids[fold(unit)] = ["0", "-0.0"] if two_zeros else [nth(person, type_)]
-                case ForeignKey(via, parent, key):
-                    ids[fold(via)] = [row[fold(key)] for row in rows[fold(parent)]]
+                    spellings = ["0", "-0.0"] if two_zeros else [nth(person, type_)]
+                    ids = [{fold(unit): each} for each in spellings]
+                case ForeignKey(_, parent, _) as link:
+                    ids = [{via: row[key] for via, key in link.pairs} for row in rows[fold(parent)]]
             rows[name] = []
             count = 1 if table.whose == OneRowPerPerson() else size(table)
-            numbers = itertools.islice(keys[name], count if all(ids.values()) else 0)
+            numbers = itertools.islice(keys[name], count if ids else 0)
             for n, number in enumerate(numbers, self._seed + 1):
                 row = {k: fill(dice, n, c, self._values[name, k]) for k, c in columns.items()}
                 row |= {k: nth(number, columns[k].type) for t, k in self._referenced if t == name}
-                rows[name].append(row | {key: dice.choice(own) for key, own in ids.items()})
+                rows[name].append(row | (dice.choice(ids) if table.own_ids else {}))
         return rows
 
     def _public(self) -> Rows:

@@ -7,7 +7,7 @@ from sqlglot import exp
 from dpsql.policy.model import ForeignKey, Nobody, Unit
 from dpsql.policy.schema import Column, Schema, TableSchema
 from dpsql.sql.keys import can_be_key
-from dpsql.sql.trees import Expr, column, template, to_sql
+from dpsql.sql.trees import Expr, column, combine, template, to_sql
 from dpsql.sql.types import NUMBERS, fold, kind
 
 # Each is asked of the tables that have all its `$names`.
@@ -23,7 +23,7 @@ _SHAPES = (
     "SELECT COUNT(*) FROM $table WHERE CAST($number * 100 AS BIGINT) > 5",
     "SELECT SUM(x * n) FROM"
     " (SELECT $number AS x, row_number() OVER (PARTITION BY $id) AS n FROM $table)",
-    "SELECT COUNT(*) FROM $table AS a JOIN $parent AS b ON $via = $referenced",
+    "SELECT COUNT(*) FROM $table AS a JOIN $parent AS b ON $linked",
 )
 
 
@@ -41,10 +41,15 @@ def _names(entry: TableSchema, schema: Schema) -> dict[str, Expr]:
     match entry.table.whose:
         case Unit(unit) if columns.pop(fold(unit), None):
             names["id"] = column(unit)
-        case ForeignKey(via, parent, key) if columns.pop(fold(via), None):
-            names["id"], names["parent"] = column(via), exp.table_(parent, quoted=True)
-            if fold(key) in schema[fold(parent)].visible:
-                names["via"], names["referenced"] = column(via, "a"), column(key, "b")
+        case ForeignKey(via, parent, key) if all(fold(name) in columns for name in via):
+            columns = {name: c for name, c in columns.items() if name not in map(fold, via)}
+            names["parent"] = exp.table_(parent, quoted=True)
+            if len(via) == 1:
+                names["id"] = column(via[0])
+            if all(fold(name) in schema[fold(parent)].visible for name in key):
+                pairs = zip(via, key, strict=True)
+                equal = (column(ours, "a").eq(column(theirs, "b")) for ours, theirs in pairs)
+                names["linked"] = combine(exp.And, equal)
     # Ids tend to come first, and make dull values.
     numbers = [c for c in reversed(columns.values()) if kind(c.type) in NUMBERS]
     keys = [c for c in reversed(columns.values()) if can_be_key(c.type)]

@@ -26,7 +26,7 @@ from dpsql.policy.model import (
 )
 from dpsql.policy.section import Place, Section
 from dpsql.policy.server import read_serving
-from dpsql.policy.urls import SCHEMES, WHERE_URLS_GO, is_url
+from dpsql.policy.urls import SCHEMES, WHERE_URLS_GO, is_url, shown
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
 
@@ -208,12 +208,30 @@ def _whose(section: Section) -> Whose:
 
 
 def _foreign_key(section: Section) -> ForeignKey:
-    via = section.get("via", str)
-    table, _, key = (section.get("references", str) or "").partition(".")
-    if not (via and table and key):
-        fix = 'Write unit = { via = "COLUMN", references = "TABLE.COLUMN" }.'
+    none = tuple[str, ...]()
+    via = section.checked("via", _names, none)
+    references = [name.partition(".") for name in section.checked("references", _names, none)]
+    tables, key = [table for table, _, _ in references], tuple(name for _, _, name in references)
+    if not (via and key and all((*via, *tables, *key))):
+        fix = 'Write unit = { via = "COLUMN", references = "TABLE.COLUMN" }, or a list for each.'
         raise section.place.error("is not a whole foreign key", fix)
-    return ForeignKey(via, table, key)
+    if len(via) != len(key):
+        problem = f"`via` and `references` differ in length, {len(via)} and {len(key)}"
+        raise section.place.error(problem, "List the columns that must be equal in the same order.")
+    if len(set(map(fold, tables))) > 1:
+        fix = "A foreign key refers to the columns of one table."
+        raise section.place.at("references").error("names several tables", fix)
+    for entry, names in (("via", via), ("references", key)):
+        if len(set(map(fold, names))) < len(names):
+            raise section.place.at(entry).error("names a column twice", "List each once.")
+    return ForeignKey(via, tables[0], key)
+
+
+def _names(value: object) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) and "\0" not in name for name in names):
+        raise ValueError(f"cannot be {shown(value)}. Write a name in quotes, or a list of them")
+    return tuple(map(str, names))
 
 
 def _check_path_to_person(table: Table, tables: Mapping[str, Table]) -> None:

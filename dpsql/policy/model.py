@@ -13,6 +13,7 @@ from dpsql.sql.types import fold
 
 Bound = int | float | dt.date
 Value = Bound | str | bool | dt.time
+Key = tuple[str, tuple[str, ...]]  # a table and the columns that a foreign key refers to, folded
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,24 @@ class Unit:
 
 @dataclass(frozen=True)
 class ForeignKey:
-    """A row belongs to the person of the row in `table` whose `key` equals its `via`."""
+    """A row belongs to the person of the row in `table` whose `key` equals its `via`.
 
-    via: str
+    Their columns are paired by position. A NULL in any of them matches nothing.
+    """
+
+    via: tuple[str, ...]
     table: str
-    key: str
+    key: tuple[str, ...]
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The folded columns of `via` and `key`, in an order that depends on the key alone."""
+        pairs = zip(map(fold, self.via), map(fold, self.key), strict=True)
+        return sorted(pairs, key=lambda pair: pair[1])
+
+    @property
+    def referenced(self) -> Key:
+        return fold(self.table), tuple(key for _, key in self.pairs)
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,16 @@ class Table:
     def declared(self, column: str) -> Declared:
         return self.columns.get(fold(column), Declared(column))
 
+    @property
+    def own_ids(self) -> tuple[str, ...]:
+        """The columns by which its rows find their person."""
+        match self.whose:
+            case Unit(column):
+                return (column,)
+            case ForeignKey(via):
+                return via
+        return ()
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -87,15 +111,11 @@ class Policy:
     tables: Mapping[str, Table]  # by folded name
 
     @property
-    def referenced(self) -> set[tuple[str, str]]:
-        """The folded table and column of each key that a foreign key refers to."""
-        links = (t.whose for t in self.tables.values() if isinstance(t.whose, ForeignKey))
-        return {(fold(link.table), fold(link.key)) for link in links}
+    def referenced(self) -> set[Key]:
+        """Each key that a foreign key refers to."""
+        return {t.whose.referenced for t in self.tables.values() if isinstance(t.whose, ForeignKey)}
 
     def ids(self, table: Table) -> set[str]:
         """The folded names of its columns by which a row, of any table, finds its person."""
-        names = {key for parent, key in self.referenced if parent == fold(table.name)}
-        match table.whose:
-            case Unit(column=name) | ForeignKey(via=name):
-                names.add(fold(name))
-        return names
+        keys = (key for parent, key in self.referenced if parent == fold(table.name))
+        return set(map(fold, table.own_ids)).union(*keys)

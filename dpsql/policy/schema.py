@@ -1,7 +1,7 @@
 """Fit a policy to the names and types that its sources have. These are public, like the policy."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from dpsql.errors import did_you_mean
@@ -10,6 +10,7 @@ from dpsql.policy.section import Place
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, fold, kind
 
 ID_KINDS = NUMBERS | {Kind.TEXT, Kind.ENUM, Kind.UUID, Kind.BLOB}
+KEY_PART_KINDS = ID_KINDS | {Kind.DATE}  # in a key of several columns, such as a day and a ticket
 _FITS: dict[Kind, tuple[type, ...]] = {
     Kind.BOOLEAN: (bool,),
     Kind.INTEGER: (int,),
@@ -51,14 +52,9 @@ def fit(policy: Policy, found: Mapping[str, Mapping[str, str]]) -> Schema:
         place = entry.table.place.at("unit")
         match entry.table.whose:
             case Unit(name):
-                _id(entry, name, place)
-            case ForeignKey(via, parent, key):
-                ours = _id(entry, via, place.at("via"))
-                theirs = _id(schema[fold(parent)], key, place.at("references"))
-                kinds = {kind(ours.type), kind(theirs.type)}
-                if len(kinds) > 1 and not kinds <= NUMBERS:
-                    problem = f"`{via}` is {ours.type} but `{parent}.{key}` is {theirs.type}"
-                    raise place.error(problem, "Give both columns the same `type`.")
+                _id(entry, name, place, ID_KINDS)
+            case ForeignKey(_, parent, _) as link:
+                _check_link(entry, link, schema[fold(parent)], place)
     return schema
 
 
@@ -113,10 +109,21 @@ def _check_value(value: Value, column: Column, place: Place) -> None:
         raise place.error(f"{value!r} is not a value of a {column.type} column", fix)
 
 
-def _id(entry: TableSchema, name: str, place: Place) -> Column:
+def _check_link(entry: TableSchema, link: ForeignKey, parent: TableSchema, place: Place) -> None:
+    allowed = ID_KINDS if len(link.via) == 1 else KEY_PART_KINDS
+    for via, key in zip(link.via, link.key, strict=True):
+        ours = _id(entry, via, place.at("via"), allowed)
+        theirs = _id(parent, key, place.at("references"), allowed)
+        kinds = {kind(ours.type), kind(theirs.type)}
+        if len(kinds) > 1 and not kinds <= NUMBERS:
+            problem = f"`{via}` is {ours.type} but `{link.table}.{key}` is {theirs.type}"
+            raise place.error(problem, "Give both columns the same `type`.")
+
+
+def _id(entry: TableSchema, name: str, place: Place, allowed: Collection[Kind]) -> Column:
     require_column(name, (column.name for column in entry.stored.values()), place)
     column = entry.stored[fold(name)]
-    if kind(column.type) not in ID_KINDS:
+    if kind(column.type) not in allowed:
         fix = f'Name a column of numbers or text, or declare {name} = {{ type = "VARCHAR" }}.'
         raise place.error(f"`{name}` is {column.type}, which cannot be an id", fix)
     return column

@@ -1,7 +1,7 @@
 """The owner's commands find on every engine what they find on the files."""
 
 import pytest
-from owner.test_check import CHAIN, MODEST, ONE, chain
+from owner.test_check import CHAIN, MODEST, ONE, SHOP_TABLES, SHOPS, chain
 from support import CLUB_POLICY, CLUB_TABLES, one_table, write
 
 from dpsql.audit import audit
@@ -39,6 +39,7 @@ CASES = {
         chain("(10, 'a'), (10, 'A'), (11, 'b')", "('k', 10), ('k', 11)", "('K')"),
         CHAIN,
     ),
+    "a key of two columns": (SHOP_TABLES, SHOPS),
     "people as bytes": (chain("(10, 'a'::BLOB), (10, 'b'::BLOB)"), CHAIN),
     "empty": ({name: f"{query} LIMIT 0" for name, query in chain("(10, 'a')").items()}, CHAIN),
 }

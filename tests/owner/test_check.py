@@ -22,6 +22,19 @@ source = "orders.parquet"
 unit = "who"
 max_rows = 2
 """
+SHOPS = """
+[tables.orders]
+source = "orders.parquet"
+unit = "who"
+[tables.lines]
+source = "lines.parquet"
+unit = { via = ["shop", "ord"], references = ["orders.shop", "orders.ord"] }
+"""
+SHOP_TABLES = {
+    "orders": """FROM (VALUES ('x', 1, 'a'), ('y', 1, 'b'), ('x', 2, 'b'), ('x', 2, 'b'),
+        (NULL, 3, 'a'), (NULL, 3, 'b')) t(shop, ord, who)""",
+    "lines": "FROM (VALUES ('x', 1), ('y', 1), ('y', 2), (NULL, 3)) t(shop, ord)",
+}
 ONE = '[tables.t]\nsource = "t.parquet"\nunit = "id"\n'
 CSV = '[tables.t]\nsource = "t.csv"\nunit = "id"\n'
 
@@ -51,6 +64,18 @@ def test_sound_data_has_no_findings_and_gets_a_ledger_with_nothing_spent(found, 
     assert found(chain("(10, 'a'), (11, 'a')"), CHAIN) == []
     assert (tmp_path / "dpsql.ledger").exists()
     assert Ledger(tmp_path / "dpsql.ledger", Cost(2)).entries() == []
+
+
+def test_a_key_of_two_columns_is_judged_by_both(found):
+    findings = found(SHOP_TABLES, SHOPS)
+    assert counts(findings) == [
+        ("duplicate_key", "orders", "(shop, ord)", 1),
+        ("null_unit", "lines", "(shop, ord)", 1),
+        ("orphan_key", "lines", "(shop, ord)", 1),
+    ]
+    assert any("such as 'y, 2'" in finding.problem for finding in findings)
+    shared = SHOP_TABLES | {"orders": SHOP_TABLES["orders"] + " UNION ALL SELECT 'y', 1, 'c'"}
+    assert [f.topic for f in found(shared, SHOPS) if f.is_failure] == [Topic.SHARED_KEY]
 
 
 def test_rows_are_followed_to_their_person_through_two_keys(found):

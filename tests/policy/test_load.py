@@ -14,7 +14,7 @@ OTHER = '[tables.u]\nsource = "t.parquet"\n'
 
 
 def via(references, column="id"):
-    return f'unit = {{ via = "{column}", references = "{references}" }}\n'
+    return f"unit = {{ via = {column!r}, references = {references!r} }}\n"
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,17 @@ def via(references, column="id"):
         (GOOD + OTHER + via("tt.id"), "tables.u.unit.references", "Did you mean `t`?"),
         (GOOD + OTHER + via("t.ib"), "tables.u.unit.references", "Did you mean `id`?"),
         (GOOD + OTHER + via("t.id", "plan"), "tables.u.unit", "the same `type`"),
+        (GOOD + OTHER + via(["t.id", "t.age"]), "tables.u.unit", "same order"),
+        (
+            GOOD + OTHER + via(["t.id", "u.age"], ["id", "age"]),
+            "tables.u.unit.references",
+            "one table",
+        ),
+        (GOOD + OTHER + via(["t.id", "t.age"], ["id", "ID"]), "tables.u.unit.via", "each once"),
+        (GOOD + OTHER + via(["t.id", "t.age"], ["id", 3]), "tables.u.unit.via", "in quotes"),
+        (GOOD + OTHER + via(["t.id", "age"], ["id", "age"]), "tables.u.unit", "TABLE.COLUMN"),
+        (GOOD + OTHER + via(["t.id", "t.day"], ["id", "age"]), "tables.u.unit", "the same `type`"),
+        (GOOD + OTHER + via([], []), "tables.u.unit", "TABLE.COLUMN"),
         (BUDGET + TABLE + via("u.id") + OTHER + via("t.id"), "tables.u.unit.references", "circle"),
         (
             BUDGET + TABLE + via("u.id") + OTHER + "public = true",

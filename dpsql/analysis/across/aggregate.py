@@ -51,7 +51,7 @@ def release(
         )
     facts = rows.facts
     work.notes += typos([*facts.conditions, *keys, *calls], facts)
-    people = {column: found.padded for column, found in rows.ids.items() if not found.key}
+    people = {columns[0]: found.padded for columns, found in rows.ids.items() if not found.key}
     values = [Field(f"value_{n}", type_) for n, type_ in enumerate(work.results(calls), 1)]
     pairs = list(zip(calls, values, strict=True))
     modes = {field: call for call, field in pairs if is_mode(call)}

@@ -50,7 +50,8 @@ def group_exactly(
         item = replace(item, sql=call("coalesce", sql) if is_constant(sql) else sql)  # no position
         if sets and not all(i in each for each in sets):
             origin = drawn([(marked(key), rows.facts)], nullable=True)
-            item = replace(item, origin=origin, id=item.id and replace(item.id, padded=True))
+            padded = item.id and replace(item.id, padded=True)
+            item = replace(item, origin=origin, id=padded, copy_of=None)
         items[i] = item
     person = [rows.private.person] if rows.private and rows.private.person else []
     lists = [[*person, *(items[i].sql for i in each)] for each in sets or [range(len(keys))]]

@@ -11,10 +11,11 @@ from sqlglot import exp
 
 from dpsql.analysis.query import Derived, Join, Select, Source, Table, free_in, is_subquery, marked
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Id, Relation, Rows
+from dpsql.analysis.relations import Columns, Id, Relation, Rows
 from dpsql.analysis.rows.one_person import (
     across_people,
     beside,
+    held_equal,
     inner_join,
     most_rows,
     numbered,
@@ -128,7 +129,7 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     left = answered(left, for_left, query, context)
     right = answered(right, for_right, query, context)
     on = [marked(condition) for condition in on]
-    conditions, whose, ids = context.work.conditions(on), left.private, dict[Expr, Id]()
+    conditions, whose, ids = context.work.conditions(on), left.private, dict[Columns, Id]()
     if left.unmatched or right.unmatched:
         raise _nested(join)
     if left.private and not right.private:
@@ -144,11 +145,21 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
         for pair in equalities(on):  # every row has one side or the other
             for a, b in (pair, pair[::-1]):
                 if (one := left.id_of(a)) and one == right.id_of(b) and not one.padded:
-                    ids[call("coalesce", a, b)] = ids[call("coalesce", b, a)] = one
+                    ids |= _either((a,), (b,), one)
+        for ours, one in left.ids.items():
+            for theirs in held_equal(ours, right.ids, Classes(equalities(on))):
+                if len(ours) > 1 and one == right.ids[theirs] and not one.padded:
+                    ids |= _either(ours, theirs, one)
     rows = _padded(left, first, left.facts).joined(right.item(), side="FULL", on=_all(conditions))
     rows = beside(rows, _padded(right, second, right.facts))
     most = left.most and right.most and max(left.most * right.most, left.most + right.most)
     return replace(rows, private=whose, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
+
+
+def _either(ours: Columns, theirs: Columns, found: Id) -> dict[Columns, Id]:
+    """The id of whichever side a full join's row has."""
+    orders = (zip(ours, theirs, strict=True), zip(theirs, ours, strict=True))
+    return {tuple(call("coalesce", *pair) for pair in pairs): found for pairs in orders}
 
 
 def _settled(source: Source, query: Select, context: Context) -> Rows:

@@ -23,6 +23,7 @@ class Item:
     origin: Origin
     id: Id | None = None
     finish: Callable[[Expr], Expr] | None = None  # a last step, where TRY can be put around it
+    copy_of: Expr | None = None  # the expression whose value it has on every row
 
 
 def plain_items(trees: Sequence[Expr], rows: Rows, work: Workspace) -> list[Item]:
@@ -30,7 +31,11 @@ def plain_items(trees: Sequence[Expr], rows: Rows, work: Workspace) -> list[Item
     work.learn(trees)
     return [
         Item(
-            work.value(tree), type_, computed(work.typed(tree, type_), rows.facts), rows.id_of(tree)
+            work.value(tree),
+            type_,
+            computed(work.typed(tree, type_), rows.facts),
+            rows.id_of(tree),
+            copy_of=tree,
         )
         for tree, type_ in zip(trees, work.results(trees), strict=True)
     ]
@@ -58,7 +63,15 @@ def relation_of(
         query = select([*last, *(column(PERSON, alias) for _ in whose)], aliased(query, alias))
     fields = tuple(Field(name, item.type) for item, name in pairs)
     origins, ids = tuple(item.origin for item in items), tuple(item.id for item in items)
-    return Relation(query, fields, origins, ids, rows.facts, rows.private, rows.most)
+    copies = [item.copy_of for item in items]
+    composite = {
+        tuple(map(copies.index, columns)): found
+        for columns, found in rows.ids.items()
+        if len(columns) > 1 and all(each in copies for each in columns)
+    }
+    return Relation(
+        query, fields, origins, ids, rows.facts, rows.private, rows.most, composite=composite
+    )
 
 
 def layer(

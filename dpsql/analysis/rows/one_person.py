@@ -6,15 +6,15 @@ that person, by a condition of our own.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Rows, Whose
-from dpsql.analysis.rows.scan import Child
+from dpsql.analysis.relations import Columns, Rows, Whose
+from dpsql.analysis.rows.scan import Child, all_equal
 from dpsql.analysis.values.equalities import Classes
 from dpsql.analysis.values.facts import Listed
 from dpsql.analysis.values.public import most_matches
@@ -60,10 +60,10 @@ def inner_join(
     for i in private:
         if isinstance(part := parts[i], Child):
             key, ours = part.bare.anchors[part.via]
-            found = (anchors[other] for other in equal.of(part.via) if other in anchors)
+            found = (anchors[other] for other in held_equal(part.via, anchors, equal))
             if theirs := next((value for other, value in found if other == key), None):
                 sides[i] = part.bare
-                ties.append(exp.EQ(this=ours.copy(), expression=theirs.copy()))
+                ties += all_equal(ours, theirs)
         if sides[i].private:
             ties.append(tie(leader, sides[i], written))
         anchors |= sides[i].anchors
@@ -78,11 +78,22 @@ def inner_join(
 
 def same_person(first: Rows, second: Rows, equal: Classes[Expr]) -> bool:
     """Whether an id of one is equal to an id of the same thing in the other."""
-    return any(
-        (theirs := second.id_of(other)) and theirs.key == ours.key
-        for value, ours in first.ids.items()
-        for other in equal.of(value)
-    )
+    for columns, ours in first.ids.items():
+        if len(columns) == 1:
+            theirs = [second.id_of(other) for other in equal.of(columns[0])]
+        else:
+            theirs = [second.ids[other] for other in held_equal(columns, second.ids, equal)]
+        if any(found and found.key == ours.key for found in theirs):
+            return True
+    return False
+
+
+def held_equal(ours: Columns, among: Iterable[Columns], equal: Classes[Expr]) -> Iterator[Columns]:
+    """Those that are equal to ours in every column."""
+    for theirs in among:
+        pairs = zip(ours, theirs, strict=False)
+        if len(theirs) == len(ours) and all(b in equal.of(a) for a, b in pairs):
+            yield theirs
 
 
 def tie(first: Rows, second: Rows, written: Expr) -> Expr:
@@ -107,7 +118,9 @@ def person_of(whose: Whose | None, beside: Whose | None, written: Expr) -> Expr:
 
 def across_people(first: Rows, second: Rows, written: Expr) -> RefusedError:
     names = " and ".join(f"`{rows.private.table}`" for rows in (first, second) if rows.private)
-    hint = "Join on equal ids of the person or on a foreign key, or aggregate one side first."
+    several = any(len(columns) > 1 for rows in (first, second) for columns in rows.ids)
+    key = "all the columns of a foreign key" if several else "a foreign key"
+    hint = f"Join on equal ids of the person or on {key}, or aggregate one side first."
     return refusal(f"this could join rows of different people in {names}", written, hint)
 
 

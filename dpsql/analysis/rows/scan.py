@@ -5,18 +5,30 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dpsql.analysis.query import Table
-from dpsql.analysis.relations import PERSON, Id, Key, Relation, Rows, Whose
+from dpsql.analysis.relations import PERSON, Columns, Id, Relation, Rows, Whose
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.values.facts import Computed, Listed, Origin, Stored, drawn
-from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
+from dpsql.policy.model import ForeignKey, Key, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import Schema, TableSchema
-from dpsql.sql.trees import Expr, aliased, cast, column, named, template, try_cast, unnamed_in_plans
+from dpsql.sql.trees import (
+    Expr,
+    aliased,
+    cast,
+    column,
+    combine,
+    named,
+    template,
+    try_cast,
+    unnamed_in_plans,
+)
 from dpsql.sql.types import NUMBERS, SIGNED_INTEGERS, Kind, fold, kind
 from dpsql.sql.views import source_table
 
 # 7, 7.0 and 7.00 are one person. TRY_CAST rounds, so it is used on whole numbers only.
 _NUMBER_AS_TEXT = """coalesce(CASE WHEN $id = trunc($id)
     THEN CAST(TRY_CAST($id AS HUGEINT) AS VARCHAR) END, CAST($id AS VARCHAR))"""
+
+_Names = tuple[str, ...]  # of a table's columns, folded
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,7 @@ class Child:
 
     bare: Rows  # of use only where `via` is held equal to a key of a known person
     full: Rows  # with the joins that look its person up
-    via: Expr
+    via: Columns
     depth: int
 
 
@@ -33,20 +45,25 @@ def scan(table: Table, work: Workspace) -> Rows | Child:
     """Rows that belong to nobody, with a NULL unit or an orphan foreign key, are left out."""
     entry, name = table.entry, table.entry.table.name
     head, public = aliased(source_table(name), table.alias), entry.table.whose == Nobody()
-    ids, anchors = _keys(entry, table.alias, work.schema)
+    ids = {
+        _columns(entry, names, table.alias): Id(key)
+        for names, key in _ids(entry, work.schema).items()
+    }
     origins: dict[Expr, Origin] = {}
     for own, found in zip(table.columns, entry.visible.values(), strict=True):
         work.type_of[own] = found.type
         declared = found.declared
-        origins[own] = Listed(head, declared) if public else Stored(name, declared, own in ids)
+        origins[own] = Listed(head, declared) if public else Stored(name, declared, (own,) in ids)
     rows = Rows(head, work.no_facts.with_origins(origins))
     if public:
         return rows
+    anchors = _anchors(entry, table.alias, work.schema)
     rows = replace(rows, most=entry.table.max_rows, ids=ids, anchors=anchors)
     full = _with_person(rows, entry, table.alias, work)
     if not isinstance(whose := entry.table.whose, ForeignKey):
         return full
-    return Child(rows, full, _stored(entry, whose.via, table.alias), _depth(entry, work.schema))
+    via = _columns(entry, _via(whose), table.alias)
+    return Child(rows, full, via, _depth(entry, work.schema))
 
 
 def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list[Expr]]:
@@ -64,14 +81,22 @@ def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list
         facts = work.no_facts
     whose = relation.private
     keys = {place: columns[field] for place, field in relation.keys.items()}
+    ids: dict[Columns, Id] = {
+        (c,): id_ for c, id_ in zip(columns, relation.ids, strict=True) if id_
+    }
+    ids |= {tuple(columns[i] for i in places): id_ for places, id_ in relation.composite.items()}
     return Rows(
         head,
         facts.with_origins(dict(zip(columns, origins, strict=True))),
         private=whose and replace(whose, person=whose.person and column(PERSON, alias)),
         most=relation.most,
-        ids={c: found for c, found in zip(columns, relation.ids, strict=True) if found},
+        ids=ids,
         keyed=((relation.uses, keys),) if relation.uses else (),
     ), columns
+
+
+def all_equal(first: Columns, second: Columns) -> list[Expr]:
+    return [exp.EQ(this=a.copy(), expression=b.copy()) for a, b in zip(first, second, strict=True)]
 
 
 def _with_person(rows: Rows, entry: TableSchema, alias: str, work: Workspace) -> Rows:
@@ -85,15 +110,17 @@ def _with_person(rows: Rows, entry: TableSchema, alias: str, work: Workspace) ->
             return replace(
                 rows, private=whose, conditions=(template("NOT $id IS NULL", id=stored),)
             )
-        case ForeignKey(via, table, key):
+        case ForeignKey(_, table, _) as link:
             above, inner, outer = work.schema[fold(table)], work.fresh(table), work.fresh("people")
             parent = Rows(aliased(source_table(above.table.name), inner), rows.facts)
             parent = _with_person(parent, above, inner, work)
             assert parent.private is not None
             assert parent.private.person is not None
-            items = [named(_stored(above, key, inner), "id"), named(parent.private.person, PERSON)]
-            ours = _as_key(entry, via, alias, above.stored[fold(key)].type)
-            on = exp.EQ(this=ours, expression=column("id", outer))
+            theirs = _columns(above, link.referenced[1], inner)
+            labels = ["id", *(f"id_{n}" for n in range(2, len(theirs) + 1))]
+            items = [*map(named, theirs, labels), named(parent.private.person, PERSON)]
+            ours = _as_key(entry, _via(link), alias, link.referenced, work.schema)
+            on = combine(exp.And, all_equal(ours, tuple(column(label, outer) for label in labels)))
             rows = rows.joined(aliased(parent.select(items).distinct(), outer), on=on)
             return replace(rows, private=Whose(name, column(PERSON, outer), parent.private.kind))
     raise AssertionError(f"{name} is public")
@@ -123,39 +150,42 @@ def _in_one_type(unit: Expr, type_: str, schema: Schema) -> tuple[Expr, Kind]:
     return unit if type_ == common else cast(unit, common), family(type_)
 
 
-def _keys(
-    entry: TableSchema, alias: str, schema: Schema
-) -> tuple[dict[Expr, Id], dict[Expr, tuple[Key, Expr]]]:
-    """The table's ids, and those of them that are foreign keys or what one refers to."""
-    ids: dict[Expr, Id] = {}
-    anchors: dict[Expr, tuple[Key, Expr]] = {}
-    for other in schema.values():
-        if isinstance(whose := other.table.whose, ForeignKey):
-            parent = schema[fold(whose.table)]
-            key, type_ = (fold(whose.table), fold(whose.key)), parent.stored[fold(whose.key)].type
-            for name in [whose.key] * (parent is entry) + [whose.via] * (other is entry):
-                ids[_stored(entry, name, alias)] = Id(_root(key, schema))
-                anchors[_stored(entry, name, alias)] = (key, _as_key(entry, name, alias, type_))
+def _ids(entry: TableSchema, schema: Schema) -> dict[_Names, Key | None]:
+    """The table's ids, each with the key that it is a copy of, or None if it names the person.
+
+    With orders(shop, no) ← lines(shop, no, line) ← returns(shop, no, line), a return has the id
+    of a line and that of an order. `shop` alone is none.
+    """
+    ids: dict[_Names, Key | None] = {key[1]: key for key in _referenced(entry, schema)}
     match entry.table.whose:
         case Unit(name):
-            ids[_stored(entry, name, alias)] = Id(None)
-        case ForeignKey(via, table, name):  # its own key comes first, if others refer to it too
-            type_ = schema[fold(table)].stored[fold(name)].type
-            anchors[_stored(entry, via, alias)] = (
-                (fold(table), fold(name)),
-                _as_key(entry, via, alias, type_),
-            )
-    return ids, anchors
+            ids[(fold(name),)] = None
+        case ForeignKey() as link:
+            ours = {key: via for via, key in link.pairs}
+            for names, key in _ids(schema[fold(link.table)], schema).items():
+                if ours.keys() >= set(names):
+                    ids[tuple(ours[name] for name in names)] = key
+    return ids
 
 
-def _root(key: Key, schema: Schema) -> Key | None:
-    """The key that this one is a copy of, or None if that is the person's id."""
-    match schema[key[0]].table.whose:
-        case Unit(name) if fold(name) == key[1]:
-            return None
-        case ForeignKey(via, table, name) if fold(via) == key[1]:
-            return _root((fold(table), fold(name)), schema)
-    return key
+def _anchors(entry: TableSchema, alias: str, schema: Schema) -> dict[Columns, tuple[Key, Columns]]:
+    """The keys that others refer to, and the table's foreign key, which wins if it is one."""
+    keys = {key[1]: key for key in _referenced(entry, schema)}
+    if isinstance(link := entry.table.whose, ForeignKey):
+        keys[_via(link)] = link.referenced
+    return {
+        _columns(entry, names, alias): (key, _as_key(entry, names, alias, key, schema))
+        for names, key in keys.items()
+    }
+
+
+def _referenced(entry: TableSchema, schema: Schema) -> list[Key]:
+    links = (e.table.whose for e in schema.values() if isinstance(e.table.whose, ForeignKey))
+    return [link.referenced for link in links if schema[fold(link.table)] is entry]
+
+
+def _via(link: ForeignKey) -> _Names:
+    return tuple(via for via, _ in link.pairs)
 
 
 def _depth(entry: TableSchema, schema: Schema) -> int:
@@ -163,9 +193,17 @@ def _depth(entry: TableSchema, schema: Schema) -> int:
     return 1 + _depth(schema[fold(whose.table)], schema) if isinstance(whose, ForeignKey) else 0
 
 
-def _as_key(entry: TableSchema, name: str, alias: str, type_: str) -> Expr:
-    stored = _stored(entry, name, alias)
-    return stored if entry.stored[fold(name)].type == type_ else try_cast(stored, type_)
+def _as_key(entry: TableSchema, names: _Names, alias: str, key: Key, schema: Schema) -> Columns:
+    """The columns, in the types of a key."""
+    types = (schema[key[0]].stored[name].type for name in key[1])
+    return tuple(
+        stored if entry.stored[name].type == type_ else try_cast(stored, type_)
+        for name, stored, type_ in zip(names, _columns(entry, names, alias), types, strict=True)
+    )
+
+
+def _columns(entry: TableSchema, names: _Names, alias: str) -> Columns:
+    return tuple(_stored(entry, name, alias) for name in names)
 
 
 def _stored(entry: TableSchema, name: str, alias: str) -> Expr:

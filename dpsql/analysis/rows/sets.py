@@ -28,14 +28,23 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
         hint = "Aggregate the private side first, or filter it with IN or NOT IN."
         raise refusal("one side of this has private rows and the other has not", written, hint)
     types = _common_types([left, right], work)
+    kept = [_keeps_ids(t, left.fields[i].type, right.fields[i].type) for i, t in enumerate(types)]
     ids = [
-        _common_id(*pair) if _keeps_ids(type_, left.fields[i].type, right.fields[i].type) else None
-        for i, (type_, *pair) in enumerate(zip(types, left.ids, right.ids, strict=True))
+        _common_id(a, b) if keeps else None
+        for keeps, a, b in zip(kept, left.ids, right.ids, strict=True)
     ]
+    composite = {
+        places: common
+        for places, found in left.composite.items()
+        if all(kept[i] for i in places)
+        and (common := _common_id(found, right.composite.get(places)))
+    }
     if left.private:
         for side in (left, right):
             person_of(side.private, left.private, written)
-        if not adds and not any(found and not found.padded for found in ids):
+        if not adds and not any(
+            found and not found.padded for found in (*ids, *composite.values())
+        ):
             hint = (
                 "Select the person's id on both sides, use UNION ALL, or SELECT DISTINCT on each."
             )
@@ -69,9 +78,9 @@ def set_operation(node: SetOperation, context: Context) -> Relation:
         most = 1
     elif node.operator is not exp.Union:
         most = left.most
-    return work.settled(
-        Relation(query, sides[0].fields, origins, tuple(ids), work.no_facts, left.private, most)
-    )
+    fields = sides[0].fields
+    relation = Relation(query, fields, origins, tuple(ids), work.no_facts, left.private, most)
+    return work.settled(replace(relation, composite=composite))
 
 
 def _common_types(sides: Sequence[Relation], work: Workspace) -> list[str]:

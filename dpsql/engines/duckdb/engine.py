@@ -55,7 +55,7 @@ class DuckDBEngine:
         self._database.execute(f"CREATE SCHEMA {SOURCES}")
         self._policy = policy
         self._opened: dict[str, tuple[Source, object]] = {}  # with the version of its files
-        self._keys: dict[tuple[str, str], tuple[object, bool] | None]
+        self._keys: dict[tuple[str, tuple[str, ...]], tuple[object, bool] | None]
         self._keys = dict.fromkeys(policy.referenced)  # a version, and whether it is unique there
         self._reopening = {table.name: threading.Lock() for table in policy.tables.values()}
         try:
@@ -147,7 +147,7 @@ class DuckDBEngine:
         self, steps: SharedSteps, trusted: dict[str, object], table: str, name: str
     ) -> bool:
         """Asked once for each version of a table's files, of keys that others refer to."""
-        if (key := (fold(table), fold(name))) not in self._keys:
+        if (key := (fold(table), (fold(name),))) not in self._keys:
             return False
         source, version = self._opened[table]
         if not version or source.version() != version:  # a database's view can change unseen

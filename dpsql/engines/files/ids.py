@@ -43,8 +43,10 @@ def _compared(policy: Policy) -> list[set[_Id]]:
     whose = {key: table.whose for key, table in policy.tables.items()}
     groups = [{(key, fold(w.column)) for key, w in whose.items() if isinstance(w, Unit)}]
     for key, link in whose.items():
-        if isinstance(link, ForeignKey):
-            pair = {(key, fold(link.via)), (fold(link.table), fold(link.key))}
+        if not isinstance(link, ForeignKey):
+            continue
+        for ours, theirs in link.pairs:
+            pair = {(key, ours), (fold(link.table), theirs)}
             joined = pair.union(*(group for group in groups if group & pair))
             groups = [joined, *(group for group in groups if not group & pair)]
     return [group for group in groups if len(group) > 1]

@@ -76,7 +76,7 @@ class Column:
     @property
     def is_id(self) -> bool:
         match self.table.whose:
-            case Unit(name) | ForeignKey(name):
+            case Unit(name) | ForeignKey((name,)):
                 return fold(name) == fold(self.name)
         return False
 

@@ -5,23 +5,36 @@ once for itself and once for each such key, however long the path below it is. O
 engine than DuckDB, where no table is made, the path above it is read each time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from dpsql.owner.checking.asker import Asker
 from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
-from dpsql.policy.model import ForeignKey, Unit
+from dpsql.policy.model import ForeignKey, Key, Unit
 from dpsql.policy.schema import Schema, TableSchema
-from dpsql.sql.trees import Expr, aliased, column, named, select, template, try_cast
+from dpsql.sql.trees import (
+    Expr,
+    aliased,
+    call,
+    column,
+    combine,
+    literal,
+    named,
+    select,
+    template,
+    try_cast,
+)
 from dpsql.sql.types import fold
 from dpsql.sql.views import source_table
 
-_KEYS = """
-    SELECT id, min(person) AS person, min(person) <> max(person) AS shared, count(*) AS n
-    WHERE NOT id IS NULL GROUP BY id
-"""
+_OF_A_KEY = (
+    "min(id) AS id",
+    "min(person) AS person",
+    "min(person) <> max(person) AS shared",
+    "count(*) AS n",
+)
 _REPEATS = """
     SELECT count(*) FILTER (WHERE shared), $shared,
         count(*) FILTER (WHERE NOT coalesce(shared, false)), $repeated
@@ -33,9 +46,7 @@ _EXAMPLES = {
 }
 # A database can give a foreign key a collation, under which it equals keys that differ.
 _MATCHES = """
-    SELECT count(*), min(id) FROM (
-        SELECT min(k.id) AS id FROM (SELECT DISTINCT $via AS id FROM $table) AS t
-        JOIN $keys ON t.id = k.id GROUP BY t.id HAVING min(k.person) <> max(k.person))
+    SELECT min(k.id) AS id FROM $distinct JOIN $keys ON $equal HAVING min(k.person) <> max(k.person)
 """
 _PEOPLE = """
     SELECT count(person), count(person) FILTER (WHERE n > $most),
@@ -54,13 +65,13 @@ _LEFT_OUT = "No query sees a row that belongs to nobody."
 class People:
     asker: Asker
     schema: Schema
-    _keys: dict[tuple[str, str], Expr] = field(default_factory=dict)
+    _keys: dict[Key, Expr] = field(default_factory=dict)
 
     def check(self, entry: TableSchema) -> tuple[int, list[Finding]]:
         """The number of people too. The table must name its person or have a foreign key."""
         table = entry.table
         assert isinstance(table.whose, Unit | ForeignKey)
-        own = table.whose.column if isinstance(table.whose, Unit) else table.whose.via
+        own = table.own_ids
         first = self._text("min(orphan)", entry, own)
         each = _over(self._rows(entry, own), _EACH_PERSON).subquery()
         query = _over(each, _PEOPLE, most=table.max_rows, orphan=first)
@@ -70,11 +81,13 @@ class People:
         def add(topic: Topic, count: int | None, problem: str, fix: str = _LEFT_OUT) -> None:
             if count:
                 rows = counted(count, "row has", "rows have")
-                findings.append(Finding(topic, f"{rows} {problem}.", fix, table.name, own, count))
+                findings.append(
+                    Finding(topic, f"{rows} {problem}.", fix, table.name, _listed(own), count)
+                )
 
         add(Topic.NULL_UNIT, blank, "NULL in place of an id")
         if isinstance(table.whose, ForeignKey) and nobodys:
-            key = f"{table.whose.table}.{table.whose.key}"
+            key = f"{table.whose.table}.{_listed(table.whose.key)}"
             add(Topic.ORPHAN_KEY, orphans, f"a key that is not in {key}{such_as(orphan)}")
             add(Topic.ORPHAN_KEY, nobodys - blank - orphans, f"a key that is nobody's in {key}")
         if over:
@@ -86,20 +99,17 @@ class People:
             findings.append(Finding(Topic.OVER_MAX_ROWS, problem, fix, table.name, None, over))
         if isinstance(table.whose, ForeignKey) and self.asker.policy.database:
             findings += self._matches(entry, table.whose)
-        for name in self._referred_to(entry):
-            findings += self._repeats(entry, name)
+        links = (e.table.whose for e in self.schema.values())
+        referring = {link.referenced: link for link in links if isinstance(link, ForeignKey)}
+        for link in referring.values():
+            if self.schema[fold(link.table)] is entry:
+                findings += self._repeats(entry, link)
         return people, findings
 
-    def _referred_to(self, entry: TableSchema) -> list[str]:
-        links = (e.table.whose for e in self.schema.values())
-        ours = (
-            k for k in links if isinstance(k, ForeignKey) and self.schema[fold(k.table)] is entry
-        )
-        return list(dict.fromkeys(entry.stored[fold(link.key)].name for link in ours))
-
-    def _repeats(self, entry: TableSchema, key: str) -> Iterator[Finding]:
-        examples = {name: self._text(first, entry, key) for name, first in _EXAMPLES.items()}
-        query = _over(self._keys_of(entry, key), _REPEATS, **examples)
+    def _repeats(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
+        key = _listed([entry.stored[fold(name)].name for name in link.key])
+        examples = {name: self._text(first, entry, link.key) for name, first in _EXAMPLES.items()}
+        query = _over(self._keys_of(link), _REPEATS, **examples)
         [(shared, first_shared, repeated, first_repeated)] = self.asker.rows(query)
         if shared:
             yield _shared(entry, key, shared, first_shared)
@@ -110,39 +120,67 @@ class People:
             yield Finding(Topic.DUPLICATE_KEY, problem, fix, entry.table.name, key, repeated)
 
     def _matches(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
-        if entry.stored[fold(link.via)].type == "VARCHAR":
-            keys = self._keys_of(self.schema[fold(link.table)], link.key)
-            table, via = source_table(entry.table.name), column(link.via)
-            [(shared, first)] = self.asker.rows(
-                template(_MATCHES, via=via, table=table, keys=aliased(keys, "k"))
-            )
-            if shared:
-                yield _shared(entry, link.via, shared, first)
+        if all(entry.stored[via].type != "VARCHAR" for via, _ in link.pairs):
+            return
+        own = [column(via, "t") for via in link.via]
+        distinct = select(own, aliased(source_table(entry.table.name), "t")).distinct()
+        keys, equal = aliased(self._keys_of(link), "k"), self._equal(link)
+        matches = template(_MATCHES, distinct=aliased(distinct, "t"), keys=keys, equal=equal)
+        matches.set("group", exp.Group(expressions=own))
+        query = _over(exp.Subquery(this=matches), "SELECT count(*), min(id)")
+        [(shared, first)] = self.asker.rows(query)
+        if shared:
+            yield _shared(entry, _listed(link.via), shared, first)
 
-    def _text(self, value: str, entry: TableSchema, name: str) -> Expr:
-        return self.asker.text(template(value), entry.stored[fold(name)].type)
+    def _text(self, value: str, entry: TableSchema, names: Sequence[str]) -> Expr:
+        type_ = entry.stored[fold(names[0])].type if len(names) == 1 else "VARCHAR"
+        return self.asker.text(template(value), type_)
 
-    def _keys_of(self, entry: TableSchema, key: str) -> Expr:
-        if (known := (entry.table.name, fold(key))) not in self._keys:
-            query = _over(self._rows(entry, key), _KEYS)
-            self._keys[known] = self.asker.as_table(f"keys_{len(self._keys)}", query)
-        return self._keys[known]
+    def _keys_of(self, link: ForeignKey) -> Expr:
+        """A row for each value of the key that it refers to."""
+        if link.referenced not in self._keys:
+            table, names = link.referenced
+            parts = [column(f"part_{n}") for n in range(len(names))]
+            rows = self._rows(self.schema[table], link.key, parts=names)
+            query = select([*parts, *map(template, _OF_A_KEY)], rows)
+            query = query.where(template("NOT id IS NULL")).group_by(*parts)
+            self._keys[link.referenced] = self.asker.as_table(f"keys_{len(self._keys)}", query)
+        return self._keys[link.referenced]
 
-    def _rows(self, entry: TableSchema, name: str) -> Expr:
-        """Each row's `id`, from the named column; its `person`; and its key, if that is `lost`."""
-        table, id_ = aliased(source_table(entry.table.name), "t"), named(column(name, "t"), "id")
+    def _rows(self, entry: TableSchema, names: Sequence[str], parts: Sequence[str] = ()) -> Expr:
+        """Each row's `id`, from the named columns; its `person`; and its key, if that is `lost`."""
+        table = aliased(source_table(entry.table.name), "t")
+        items = [named(column(name, "t"), f"part_{n}") for n, name in enumerate(parts)]
+        items.append(named(self._id(entry, names), "id"))
         if isinstance(whose := entry.table.whose, Unit):
-            person = column(whose.column, "t")
-            return select(
-                [id_, named(person, "person"), named(exp.Null(), "lost")], table
-            ).subquery()
+            items += [named(column(whose.column, "t"), "person"), named(exp.Null(), "lost")]
+            return select(items, table).subquery()
         assert isinstance(whose, ForeignKey)
-        parent, via = self.schema[fold(whose.table)], column(whose.via, "t")
-        lost = template("CASE WHEN k.id IS NULL THEN $via END", via=via)
-        on = template("$via = k.id", via=try_cast(via, parent.stored[fold(whose.key)].type))
-        keys = aliased(self._keys_of(parent, whose.key), "k")
-        rows = select([id_, column("person", "k"), named(lost, "lost")], table)
-        return rows.join(keys, on=on, join_type="left").subquery()
+        lost = template("CASE WHEN k.id IS NULL THEN $via END", via=self._id(entry, whose.via))
+        rows = select([*items, column("person", "k"), named(lost, "lost")], table)
+        keys = aliased(self._keys_of(whose), "k")
+        return rows.join(keys, on=self._equal(whose), join_type="left").subquery()
+
+    def _id(self, entry: TableSchema, names: Sequence[str]) -> Expr:
+        """One value to show for a key. It is NULL if any of the key's columns is."""
+        if len(names) == 1:
+            return column(names[0], "t")
+        texts = (self.asker.text(column(n, "t"), entry.stored[fold(n)].type) for n in names)
+        whole = combine(exp.And, (template("NOT $x IS NULL", x=column(n, "t")) for n in names))
+        joined = call("concat_ws", literal(", "), *texts)
+        return template("CASE WHEN $whole THEN $joined END", whole=whole, joined=joined)
+
+    def _equal(self, link: ForeignKey) -> Expr:
+        """That a row `t` refers to a key `k`."""
+        stored, equal = self.schema[fold(link.table)].stored, []
+        for n, (via, key) in enumerate(link.pairs):
+            ours = try_cast(column(via, "t"), stored[key].type)
+            equal.append(exp.EQ(this=ours, expression=column(f"part_{n}", "k")))
+        return combine(exp.And, equal)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
 def _over(rows: Expr, text: str, **values: object) -> exp.Select:

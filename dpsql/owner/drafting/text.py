@@ -63,7 +63,9 @@ def whose_line(whose: Whose) -> str:
         case Unit(name):
             return f"unit = {toml.value(name)}"
         case ForeignKey(via, table, key):
-            return f"unit = {toml.value({'via': via, 'references': f'{table}.{key}'})}"
+            lists = {"via": via, "references": [f"{table}.{name}" for name in key]}
+            entries = {entry: each if len(via) > 1 else each[0] for entry, each in lists.items()}
+            return f"unit = {toml.value(entries)}"
         case OneRowPerPerson():
             return "one_row_per_person = true"
         case Nobody():

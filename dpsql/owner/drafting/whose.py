@@ -86,7 +86,7 @@ class Deciding:
         via, key = link.via, link.key
         agree = "name and values" if link.by_name else "values alone"
         reason = f"proposed as its {agree} match {toml.key(key.table, key.name)}"
-        foreign = Decision(ForeignKey(via.name, key.table, key.name), reason, via, key)
+        foreign = Decision(ForeignKey((via.name,), key.table, (key.name,)), reason, via, key)
         decision = self._unit(via, reason) if key in units else foreign
         if link.by_name or self.dialog:
             return decision
