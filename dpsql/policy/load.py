@@ -8,7 +8,7 @@ import sys
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from dpsql.errors import PolicyError, did_you_mean
 from dpsql.policy.csv import read_csv_format
@@ -252,7 +252,7 @@ def _check_path_to_person(table: Table, tables: Mapping[str, Table]) -> None:
 
 def _column(name: str, section: Section) -> Declared:
     section.only(("min", "max", "values", "nullable", "type", "hidden"))
-    low, high = section.checked("min", _bound, None), section.checked("max", _bound, None)
+    low, high = section.checked("min", _bound, None), section.checked("max", _upper, None)
     values = section.checked("values", _values, None)
     bounded = low is not None or high is not None
     if values and bounded:
@@ -262,6 +262,10 @@ def _column(name: str, section: Section) -> Declared:
         nullable = not (values or bounded)
     hidden = bool(section.get("hidden", bool))
     return Declared(name, low, high, values, nullable, section.get("type", str), hidden)
+
+
+def _upper(value: object) -> Bound | Literal["today"] | None:
+    return "today" if value == "today" else _bound(value)
 
 
 def _bound(value: object) -> Bound | None:
@@ -276,7 +280,7 @@ def _bound(value: object) -> Bound | None:
         return value
     raise ValueError(
         f"cannot be {value!r}. Write a number within ±{MAX_BOUND:g} or a date such as 2025-01-31, "
-        "without quotes"
+        'without quotes. A range of dates may also end at max = "today"'
     )
 
 

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from dpsql.policy.csv import CsvFormat
 from dpsql.policy.section import Place
@@ -22,11 +23,21 @@ class Declared:
 
     name: str
     min: Bound | None = None
-    max: Bound | None = None
+    upper: Bound | Literal["today"] | None = None  # the `max`, as it is written
     values: tuple[Value, ...] | None = None
     nullable: bool = True
     type: str | None = None
     hidden: bool = False
+
+    @property
+    def max(self) -> Bound | None:
+        """Today is looked up at each use, so a policy stays equal to its file at midnight."""
+        return today() if self.upper == "today" else self.upper
+
+
+def today() -> dt.date:
+    """In the local time zone, in which queries run."""
+    return dt.date.today()
 
 
 @dataclass(frozen=True)

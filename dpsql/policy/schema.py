@@ -93,14 +93,15 @@ def _fit_table(table: Table, types: Mapping[str, str]) -> TableSchema:
 
 def _check_bounds(column: Column, place: Place) -> None:
     low, high = column.declared.min, column.declared.max
-    for key, bound in (("min", low), ("max", high)):
+    for key, bound, said in (("min", low, low), ("max", high, column.declared.upper)):
         if bound is None:
             continue
         if kind(column.type) not in (MOMENTS if isinstance(bound, dt.date) else NUMBERS):
             fix = "Bound numbers by numbers and dates by dates, or give the column another `type`."
-            raise place.at(key).error(f"{bound} cannot bound a {column.type} column", fix)
+            raise place.at(key).error(f"{said} cannot bound a {column.type} column", fix)
     if low is not None and high is not None and as_number(low) > as_number(high):
-        raise place.error(f"min {low} is above max {high}", "Swap them.")
+        fix = "Write a min that is past." if column.declared.upper == "today" else "Swap them."
+        raise place.error(f"min {low} is above max {column.declared.upper}", fix)
 
 
 def _check_value(value: Value, column: Column, place: Place) -> None:

@@ -68,6 +68,6 @@ def _declared(declared: Declared) -> str:
     parts = [str(v).lower() if isinstance(v, bool) else str(v) for v in declared.values or ()]
     if len(parts) > _MOST_VALUES:
         parts = [*parts[:_FIRST_VALUES], f"and {len(parts) - _FIRST_VALUES:,} more"]
-    ends = (("from", declared.min), ("to", declared.max))
+    ends = (("from", declared.min), ("to", declared.upper))
     parts += filter(None, [" ".join(f"{word} {end}" for word, end in ends if end is not None)])
     return ", ".join([*parts, "NULL"] if parts and declared.nullable else parts)

@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from dpsql.owner.checking.asker import Asker
 from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
-from dpsql.policy.schema import Column, TableSchema
+from dpsql.policy.model import today
+from dpsql.policy.schema import Column, TableSchema, as_number, in_days
 from dpsql.sql.trees import Expr, call, column, literal, select, template, try_cast
 from dpsql.sql.types import Kind, kind
 from dpsql.sql.views import source_table
@@ -64,8 +65,12 @@ def _tests(found: Column) -> Iterator[_Test]:
         elif not isinstance(bound, dt.date):
             seen, limit = try_cast(cell, "DOUBLE"), literal(float(bound))
         beyond = template("$a < $b" if key == "min" else "$a > $b", a=seen, b=limit)
-        problem = f"a value {side} {key} = {bound}"
-        yield _Test(Topic.OUT_OF_BOUNDS, found, beyond, problem, _CLIPPED)
+        problem, fix = f"a value {side} {key} = {bound}", _CLIPPED
+        if key == "max" and declared.upper == "today":
+            problem = f"a value after today, {bound}"
+        elif key == "max" and isinstance(bound, dt.date) and as_number(bound) < in_days(today()):
+            fix += ' If new rows keep arriving, write max = "today".'
+        yield _Test(Topic.OUT_OF_BOUNDS, found, beyond, problem, fix)
     if declared.values:
         groups = [literal(str(value)) for value in declared.values]
         if found.type != "VARCHAR":

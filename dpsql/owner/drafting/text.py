@@ -13,7 +13,7 @@ _HEAD = """\
 #
 # All of this file is public. Fill in a ... only from what you would know without the data, such as
 # a form's options or a legal limit. What stays undeclared is learned by each query, for part of
-# its cost.
+# its cost. For dates that can lie ahead, such as a due date, write a date in place of "today".
 
 [budget]         # for the life of the data
 epsilon = 5.0    # a starting point; the smaller, the better each person is hidden
@@ -104,6 +104,8 @@ def _blank(column: DraftColumn) -> str | None:
     """What could be declared, going by the type alone."""
     if column.is_id:
         return None
-    if kind(column.type) in NUMBERS | MOMENTS:
+    if kind(column.type) in MOMENTS:
+        return 'min = ..., max = "today"'
+    if kind(column.type) in NUMBERS:
         return "min = ..., max = ..."
     return "values = [...]" if kind(column.type) in (Kind.TEXT, Kind.ENUM) else None
