@@ -104,5 +104,5 @@ def _keys(entry: TableSchema, schema: Schema) -> tuple[frozenset[str], ...]:
         if isinstance(link := other.table.whose, ForeignKey) and fold(link.table) == fold(
             table.name
         ):
-            keys.append(frozenset({fold(link.key)}))
+            keys.append(frozenset(map(fold, link.key)))
     return tuple(keys)
