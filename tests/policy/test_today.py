@@ -34,7 +34,7 @@ def test_groups_and_bounds_grow_at_midnight_and_the_policy_stays_the_same(make, 
         plan = world.rows("EXPLAIN SELECT day, COUNT(*) FROM t GROUP BY 1")
         assert (f"Groups: {days}, public",) in plan
         assert load(world.policy) == world.curator.policy
-    assert world.con.columns()[1]["declared"] == "from 2025-01-30 to today"
+    assert world.con._session.catalog.columns()[1]["declared"] == "from 2025-01-30 to today"
 
 
 def test_today_is_the_day_that_queries_call_current_date(make):
