@@ -164,8 +164,8 @@ SELECT SUM(town) FROM members
 SELECT COUNT(*) FROM members WHERE COUNT(*) > 1
 SELECT COUNT(*) FROM members WHERE joined > '2024-13-01'
 SELECT COUNT(*) FROM members WHERE age = 'old'
-SELECT COUNT(*) FROM members WHERE regexp_matches(town, '(')
-SELECT COUNT(date_trunc('fortnight', joined)) FROM members
+SELECT COUNT(*) FROM members WHERE regexp_matches(town, '[z-a]')
+SELECT COUNT(date_trunc('timezone', joined)) FROM members
 SELECT COUNT(CASE WHEN id = 7 THEN date_part('dow', arrived - arrived) END) FROM visits
 -- must be written out
 SELECT SUM(n) FROM (SELECT COUNT(*) OVER (PARTITION BY id ORDER BY minutes RANGE CAST('nan' AS DOUBLE) PRECEDING) n FROM visits)

@@ -1,6 +1,5 @@
 """Windows. On private rows each must stay within one person, and its ties are settled by value."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ from dpsql.analysis.query import Select, marked
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows
 from dpsql.analysis.rows.exact import IN_ORDER, exact_call, ordering, origin_of
+from dpsql.analysis.rows.frames import require_count, safe_frame
 from dpsql.analysis.rows.layers import Item, layer, plain_items
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.syntax.calls import Call
@@ -17,13 +17,11 @@ from dpsql.analysis.syntax.functions import WINDOWS
 from dpsql.analysis.values.facts import Bounded, Origin, drawn
 from dpsql.privacy.range import Range
 from dpsql.sql.keys import tie_breakers
-from dpsql.sql.trees import Expr, call, called, columns_in, is_constant, renamed, template, try_cast
-from dpsql.sql.types import NUMBERS, Kind, kind
+from dpsql.sql.trees import Expr, call, called, columns_in, renamed, try_cast
 
 _BY_PLACE = {"row_number", "ntile", "lag", "lead"}
 _OF_A_ROW = {"lag", "lead", "first_value", "last_value", "nth_value"}
 _COUNTED = {"ntile": (0, 1), "nth_value": (1, 1), "lag": (1, 0), "lead": (1, 0)}  # place, least
-_IN_REACH = "CASE WHEN NOT try($key - $gap) IS NULL AND NOT try($key + $gap) IS NULL THEN $key END"
 
 
 def inputs(window: Expr) -> list[Expr]:
@@ -67,16 +65,16 @@ def _item(
     window: Expr, type_: str, rows: Rows, ties: tuple[Expr, ...] | None, work: Workspace
 ) -> Item:
     """`ties` is None where no private row is near, so that any order of tied rows will do."""
-    parts, frame = Call.of(window.this), window.args.get("spec")
+    parts = Call.of(window.this)
     careful = ties is not None and parts.name not in WINDOWS
     guarded, finish = exact_call(parts, window, work, careful=careful)
     order = ordering(_order(window), work)
     guarded = _with_safe_arguments(guarded, type_, window)
-    order = _within_reach(order, window, work) if frame else order
+    frame, order = safe_frame(window, order, work)
     if ties is not None:
         guarded, order = _without_ties(guarded, order, ties, window)
     sql = _over(guarded.tree(), rows, [work.value(key) for key in _partition(window)], order)
-    sql.set("spec", frame and frame.copy())
+    sql.set("spec", frame)
     return Item(sql, type_, _origin(parts, rows), finish=finish)
 
 
@@ -111,41 +109,10 @@ def _with_safe_arguments(parts: Call, type_: str, window: Expr) -> Call:
     if parts.name in _COUNTED:
         place, least = _COUNTED[parts.name]
         for argument in parts.arguments[place : place + 1]:
-            _require_count(argument, least, window)
+            require_count(argument, least, window)
     if parts.name in ("lag", "lead") and len(parts.arguments) == 3:
         return replace(parts, arguments=(*parts.arguments[:2], try_cast(parts.arguments[2], type_)))
     return parts
-
-
-def _within_reach(order: tuple[Expr, ...], window: Expr, work: Workspace) -> tuple[Expr, ...]:
-    """Check a frame's ends. A key from which RANGE would overflow counts as NULL."""
-    frame = window.args["spec"]
-    for gap in frame.iter_expressions():
-        if isinstance(gap, exp.Var):
-            continue
-        if frame.text("kind").upper() != "RANGE":
-            _require_count(gap, 0, window)
-            continue
-        if not _is_plain_gap(gap):
-            raise refusal("the ends of a frame must be written out, and not negative", window)
-        key_kind = kind(work.results([term.this for term in _order(window)])[0]) if order else None
-        if key_kind not in NUMBERS | {Kind.DATE, Kind.TIMESTAMP}:
-            raise refusal("RANGE needs an order by a number, a date or a timestamp", window)
-        key = template(_IN_REACH, key=order[0].this, gap=gap)
-        order = (exp.Ordered(**{**order[0].args, "this": key}),)
-    return order
-
-
-def _is_plain_gap(gap: Expr) -> bool:
-    if isinstance(gap, exp.Interval) or (isinstance(gap, exp.Cast) and gap.to.is_type("interval")):
-        return isinstance(gap.this, exp.Literal) and not re.search("-|ago", gap.name, re.IGNORECASE)
-    return isinstance(gap, exp.Literal) and gap.is_number and 0 <= float(gap.name) < 1e18
-
-
-def _require_count(value: Expr, least: int, window: Expr) -> None:
-    whole = isinstance(value, exp.Literal) and value.is_int and is_constant(value)
-    if not whole or not least <= int(value.name) < 10**9:
-        raise refusal(f"this window needs a whole number from {least} up, written out", window)
 
 
 def _origin(parts: Call, rows: Rows) -> Origin:

@@ -12,7 +12,7 @@ from dpsql.analysis.query import Query
 from dpsql.analysis.relations import Relation, Rows
 from dpsql.analysis.values.binder import Binder, infer, types_of
 from dpsql.analysis.values.facts import Facts
-from dpsql.analysis.values.guard import compares_safely, guard, guard_condition, rehearse
+from dpsql.analysis.values.guard import caveats, compares_safely, guard, guard_condition, rehearse
 from dpsql.errors import InternalError
 from dpsql.policy.model import Nobody
 from dpsql.policy.schema import Schema
@@ -94,6 +94,7 @@ class Workspace:
 
     def rehearse(self) -> None:
         rehearse(self._guarded, self.type_of, self)
+        self.notes += caveats(self._guarded)
 
     def settled(self, relation: Relation) -> Relation:
         """A relation that stands by itself and is nobody's becomes a view, computed once."""

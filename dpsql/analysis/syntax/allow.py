@@ -1,12 +1,12 @@
 """Refuse every node, argument and function that is not on the list, and queries past the limits."""
 
 import re
-import string
 
 from sqlglot import exp
 
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.syntax import functions
+from dpsql.analysis.syntax.literals import has_computed_pattern, require_literals
 from dpsql.errors import RefusedError, did_you_mean
 from dpsql.sql.trees import Expr, called, to_sql
 
@@ -75,8 +75,6 @@ _CAST_TYPES = re.compile(
     r"BOOLEAN|U?(TINY|SMALL|BIG)?INT(128)?|DECIMAL|FLOAT|DOUBLE|TEXT|VARCHAR|UUID|DATE|TIME"
     r"|TIMESTAMP(NTZ|TZ|_NS)?|INTERVAL|VARBINARY"
 )
-_COMPUTED = (exp.Column, exp.Anonymous, exp.Case)
-_ESCAPES = set(string.punctuation) - {"%", "_"}
 _JOINS = ("", "INNER", "OUTER", "CROSS", "SEMI", "ANTI")
 _LISTS = (exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Values)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
@@ -175,12 +173,7 @@ def _allow_call(node: exp.Anonymous) -> None:
         else:
             hint = did_you_mean(name, known, cutoff=0.8) or _SEE_THE_MANUAL
         raise refusal(f"the function `{name}` is not supported", node, hint)
-    for position in functions.LITERAL_ARGUMENTS.get(name, ()):
-        for argument in node.expressions[position : position + 1]:
-            if not isinstance(argument, exp.Literal):
-                reason = f"argument {position + 1} of `{name}` must be written out"
-                raise refusal(reason, argument, "Give a number, text in quotes or a ? parameter.")
-    _allow_arguments(node, [argument.name for argument in node.expressions])
+    require_literals(node)
     if name == "try":  # each step inside is guarded on its own, which these would then notice
         for inner in node.walk():
             notices = isinstance(inner, exp.Case | exp.Predicate | exp.Connector | exp.Query)
@@ -189,20 +182,6 @@ def _allow_call(node: exp.Anonymous) -> None:
                 raise refusal(
                     "TRY is supported around arithmetic, casts and plain calls", node, hint
                 )
-
-
-def _allow_arguments(node: exp.Anonymous, texts: list[str]) -> None:
-    """Refuse the uses in which a value can cause a failure that TRY lets through."""
-    match called(node), texts:
-        case name, [_, pattern, escape] if name.endswith("_escape"):
-            unpaired = (len(pattern) - len(pattern.rstrip(escape))) % 2
-            if len(escape) != 1 or escape not in _ESCAPES or unpaired:
-                hint = "Use a mark such as ! or \\, and do not end the pattern with it."
-                raise refusal("this ESCAPE is not supported", node, hint)
-        case "strptime" | "try_strptime", [_, pattern] if "%Z" in pattern:
-            raise refusal("%Z is not supported", node, "Use %z, or cast the text to TIMESTAMPTZ.")
-        case "time_bucket", _ if any(a.find(*_COMPUTED) for a in node.expressions[::2]):
-            raise refusal("the width and origin of `time_bucket` must be written out", node)
 
 
 def _is_over_rows(call: Expr) -> bool:
@@ -282,5 +261,7 @@ def _repeats(node: Expr, child: Expr) -> int:
     if child.arg_key == "this" and isinstance(node, exp.Case):
         return len(node.args["ifs"])
     if child.arg_key == "this" and isinstance(node, exp.Between):
+        return 2
+    if child.arg_key == "expression" and has_computed_pattern(node):  # the guard measures it
         return 2
     return functions.REPEATS.get(called(node), 1)

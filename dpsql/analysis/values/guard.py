@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from dpsql.analysis.syntax.literals import MAX_LIKE, allow_literals, has_computed_pattern
 from dpsql.analysis.values.binder import Binder, Types
 from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import (
@@ -20,7 +21,9 @@ from dpsql.sql.trees import (
     called,
     case_results,
     is_constant,
+    nodes,
     select,
+    template,
     try_cast,
     with_children,
 )
@@ -36,6 +39,9 @@ _SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
 _SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
 _SAMPLES |= {Kind.UUID: "00000000-0000-0000-0000-000000000001"}
 
+_IF_SHORT = f"CASE WHEN length($pattern) <= {MAX_LIKE} THEN $pattern END"
+_LONG_PATTERNS = f"LIKE gives NULL for a computed pattern of over {MAX_LIKE} characters."
+
 
 def guard(node: Expr, types: Types) -> Expr:
     step = _step(node, types)
@@ -47,12 +53,20 @@ def guard_condition(node: Expr, types: Types) -> Expr:
     return guarded if types.get(node) == "BOOLEAN" else try_cast(guarded, "BOOLEAN")
 
 
+def caveats(trees: Iterable[Expr]) -> list[str]:
+    """Notes on where the guarded trees give NULL though plain SQL would not fail."""
+    steps = (node for tree in trees for node in nodes(tree))
+    return [_LONG_PATTERNS] if any(map(has_computed_pattern, steps)) else []
+
+
 def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
     """Refuse the steps that fail whatever the row is, by running each on made-up values.
 
     On NULLs and without TRY, this finds mistakes such as a bad date or pattern, which TRY would
     turn into a silently empty answer. On other values and with TRY, it finds the failures that
     TRY lets through, such as the weekday of an interval, which would tell if any row got there.
+    Literals are checked here too, on the very trees that are guarded: resolving names can put a
+    column in the place of one.
     """
     columns: dict[tuple[str, bool], Expr] = {}
 
@@ -70,6 +84,7 @@ def rehearse(trees: Iterable[Expr], types: Types, binder: Binder) -> None:
 
     runs: dict[Expr, None] = {}
     for node in (node for tree in trees for node in tree.walk()):
+        allow_literals(node)
         if node in types and not isinstance(node, exp.Column | exp.Null | exp.Boolean):
             runs[call("try", made_up(node, null=False))] = None
             if not _may_be_skipped(node):
@@ -109,7 +124,10 @@ def _step(node: Expr, types: Types) -> Expr:
             return guard(part, types) if _cannot_fail(node, types) else _step(part, types)
         return guard(part, types)
 
-    return with_children(node, child)
+    step = with_children(node, child)
+    if has_computed_pattern(node):  # LIKE's time is the text's length times the pattern's
+        step.set("expression", template(_IF_SHORT, pattern=step.expression))
+    return step
 
 
 def _cannot_fail(node: Expr, types: Types) -> bool:
