@@ -74,7 +74,7 @@ def _like(use: Use) -> str:
             parts.append("")
         else:
             parts[-1] += "." if token == "_" else f"\\\\x{{{ord(token[-1]):x}}}"
-    if len(parts) <= 3:
+    if len(parts) <= 2 or parts[2:] == [""]:  # a last `%` never makes it try again
         return "$0 LIKE $1"
     first, *middle, last = parts
     found = "".join(f"(?>.*?{part})" for part in middle)

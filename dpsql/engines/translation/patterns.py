@@ -4,13 +4,17 @@ An engine may match by recursion, and a long text could then fill its stack. So 
 a constant of a limited length, and may repeat single characters only.
 """
 
+import math
 import re
+from dataclasses import replace
 
+from dpsql.analysis.syntax import regex
+from dpsql.analysis.syntax.regex import Branches, Piece
+from dpsql.engines.translation.backtracking import linear
 from dpsql.engines.translation.values import Unsupported
 
 MAX_LENGTH = 500
 _MAX_REPEATS = 255  # in all the counts of a pattern
-_MAX_LOOPS, _MAX_WAYS = 3, 1000  # on an engine that backtracks
 
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": " \t\n\f\r"}
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r"}
@@ -18,11 +22,9 @@ _ONE = r"\\[^0-9A-Za-z]|\\[tnr]"
 _MEMBER = re.compile(
     rf"\\(?P<set>[dws])|(?P<low>{_ONE}|[^\\\[\]])(?:-(?P<high>{_ONE}|[^\\\[\]]))?", re.DOTALL
 )
-_PIECE = re.compile(
-    rf"""(?: (?P<one>{_ONE}|[^\\\[\]().^$|*+?{{}}]) | (?P<any>\.) | \\(?P<set>[dwsDWS])
-        | \[(?P<not>\^?)(?P<members>(?:{_ONE}|\\[dws]|[^\\\[\]])+)\]
-      ) (?: (?P<times>[*+?]|\{{(?P<least>[0-9]+)(?:,(?P<most>[0-9]*))?\}}) \?? )?
-    | (?P<open>\((?:\?:)?) | (?P<mark>\)\??|[|^]) | (?P<end>\$)""",
+_ATOM = re.compile(
+    rf"""(?P<one>{_ONE}|[^\\\[\].{{}}]) | (?P<any>\.) | \\(?P<set>[dwsDWS])
+    | \[(?P<not>\^?+)(?P<members>(?:{_ONE}|\\[dws]|[^\\\[\]])+)\]""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -39,30 +41,41 @@ def like(pattern: str | None, escape: str = "") -> str:
 
 def regular(pattern: str | None, end_of_text: str, *, whole: bool, backtracks: bool) -> str:
     """An expression that finds a match in the same texts as this one of RE2's."""
-    pattern, place, repeats, written = _checked(pattern), 0, 0, []
-    pieces: list[re.Match[str]] = []
-    while place < len(pattern):
-        if not (piece := _PIECE.match(pattern, place)):
+    try:
+        tree = regex.parse(_checked(pattern))
+    except regex.NotAllowed:
+        raise Unsupported("this regular expression") from None
+    counts = (p.least if p.most == math.inf else p.most for p in regex.pieces(tree))
+    if sum(count for count in counts if count > 1) > _MAX_REPEATS:
+        raise Unsupported(f"a pattern that counts over {_MAX_REPEATS} repeats")
+    tree = _portable(tree, end_of_text)
+    if whole:
+        inner = tree[0] if len(tree) == 1 else (Piece("(?:", tree),)
+        tree = ((Piece("^", is_anchor=True), *inner, Piece(end_of_text, is_anchor=True)),)
+    return _written(linear(tree) if backtracks else tree)
+
+
+def _portable(branches: Branches, end_of_text: str) -> Branches:
+    def portable(piece: Piece) -> Piece:
+        if piece.text in ("(", "(?:") and piece.most == 1:
+            return replace(piece, text="(?:", branches=_portable(piece.branches, end_of_text))
+        if piece.text in ("^", "$"):
+            return replace(piece, text="^" if piece.text == "^" else end_of_text)
+        if piece.branches or not (atom := _ATOM.fullmatch(piece.text)):
             raise Unsupported("this regular expression")
-        repeats += max(int(piece[end] or 0) for end in ("least", "most"))
-        if repeats > _MAX_REPEATS:
-            raise Unsupported(f"a pattern that counts over {_MAX_REPEATS} repeats")
-        written.append(end_of_text if piece["end"] else _atom(piece) + (piece["times"] or ""))
-        place = piece.end()
-        pieces.append(piece)
-    if backtracks:
-        _limit_choices(pieces)
-    return f"^(?:{''.join(written)}){end_of_text}" if whole else "".join(written)
+        return replace(piece, text=_atom(atom))
+
+    return tuple(tuple(map(portable, branch)) for branch in branches)
 
 
-def _limit_choices(pieces: list[re.Match[str]]) -> None:
-    """Each multiplies the ways in which a match can be tried."""
-    varying = [p["times"] for p in pieces if p["times"] and (not p["least"] or "," in p["times"])]
-    bars = sum(p["mark"] == "|" for p in pieces)
-    ways = (bars + 1) ** min(bars, sum(bool(p["open"]) for p in pieces) + 1)
-    ways *= 2 ** (varying.count("?") + sum(p["mark"] == ")?" for p in pieces))
-    if len(varying) - varying.count("?") > _MAX_LOOPS or ways > _MAX_WAYS:
-        raise Unsupported("a regular expression with this many repeats and choices")
+def _written(branches: Branches) -> str:
+    def written(piece: Piece) -> str:
+        once = f"{piece.text}{_written(piece.branches)})" if piece.branches else piece.text
+        if piece.most == math.inf:  # an engine may recurse for {2,} where it does not for *
+            return f"{once}{{{piece.least}}}" * bool(piece.least) + f"{once}*"
+        return once if piece.least == piece.most == 1 else f"{once}{{{piece.least},{piece.most}}}"
+
+    return "|".join("".join(map(written, branch)) for branch in branches)
 
 
 def _atom(piece: re.Match[str]) -> str:
@@ -70,9 +83,7 @@ def _atom(piece: re.Match[str]) -> str:
         return f"[{'^' * name.isupper()}{_CLASSES[name.lower()]}]"
     if members := piece["members"]:
         return f"[{piece['not']}{''.join(map(_member, _MEMBER.finditer(members)))}]"
-    if piece["one"]:
-        return _literal(piece["one"])
-    return "[^\n]" if piece["any"] else "(?:" if piece["open"] else piece["mark"]
+    return _literal(piece["one"]) if piece["one"] else "[^\n]"
 
 
 def _member(found: re.Match[str]) -> str:
