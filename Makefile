@@ -18,7 +18,8 @@ test: .venv/.installed-dev
 test-long: .venv/.installed-dev
 	$(PYTEST) -m long $(ARGS)
 
-# Needs PostgreSQL's server programs and Java 17 or newer.
+# Needs PostgreSQL's server programs and Java 17 or newer. It tests each version of PostgreSQL that it
+# finds, and those that it is told of, as in: make test-engines POSTGRES_BINS=/a/bin:/b/bin
 test-engines: .venv/.installed-engines
 	$(BIN)/pytest -n 2 tests/on_engines $(ARGS)
 

@@ -3,12 +3,14 @@
 import glob
 import itertools
 import os
+import re
 import shutil
 import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +26,8 @@ _BLOCK = 2**20  # bytes
 class Server:
     locale: Sequence[str] = ("--locale=C",)  # which compares texts fastest
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, version: int) -> None:
+        self.version, self._programs = version, installed()[version]
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"postgresql://{READER}:{PASSWORD}@127.0.0.1:{self.port}/postgres"
@@ -38,9 +41,10 @@ class Server:
 
     @classmethod
     @contextmanager
-    def running(cls) -> Iterator[Self]:
+    def running(cls, version: int | None = None) -> Iterator[Self]:
+        """By default, of the first version that is installed."""
         with tempfile.TemporaryDirectory(prefix="dpsql-pg-") as folder:
-            server = cls(folder)
+            server = cls(folder, version or next(iter(installed())))
             server.start()
             try:
                 with server.as_owner() as owner:
@@ -87,7 +91,12 @@ class Server:
             owner.execute("CHECKPOINT")
 
     def _run(self, program: str, *arguments: str | Path) -> None:
-        command = [_found(program), "--pgdata", str(self._folder / "data"), *map(str, arguments)]
+        command = [
+            str(self._programs / program),
+            "--pgdata",
+            str(self._folder / "data"),
+            *map(str, arguments),
+        ]
         subprocess.run(command, check=True, capture_output=True, user=self._user, cwd=self._folder)
 
 
@@ -98,9 +107,18 @@ def creation(table: str, rows: duckdb.DuckDBPyRelation) -> str:
     return f"CREATE TABLE {table} ({', '.join(columns)})"
 
 
-def _found(program: str) -> str:
-    """On PATH, or where Debian keeps it."""
-    folders = [*os.get_exec_path(), *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
-    if path := shutil.which(program, path=os.pathsep.join(folders)):
-        return path
-    raise FileNotFoundError(f"{program} was not found. Install PostgreSQL's server, 15 or newer.")
+@cache
+def installed() -> dict[int, Path]:
+    """The folder of each major version's programs: in POSTGRES_BINS, on PATH, or Debian's."""
+    told = [folder for folder in os.environ.get("POSTGRES_BINS", "").split(os.pathsep) if folder]
+    debians = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
+    found: dict[int, Path] = {}
+    for folder in [*told, *os.get_exec_path(), *debians]:
+        if program := shutil.which("initdb", path=folder):
+            said = subprocess.check_output([program, "--version"], text=True)
+            found.setdefault(int(re.findall(r"\d+", said)[0]), Path(folder).absolute())
+        elif folder in told:
+            raise FileNotFoundError(f"POSTGRES_BINS names {folder}, which has no initdb.")
+    if not found:
+        raise FileNotFoundError("initdb was not found. Install PostgreSQL's server, 15 or newer.")
+    return found

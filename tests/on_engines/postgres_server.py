@@ -16,6 +16,10 @@ class Server(postgres_server.Server):
     # Under this locale texts do not sort by their bytes, as on most servers.
     locale = ("--locale=C", "--locale-provider=icu", "--icu-locale=en-US")
 
+    @property
+    def label(self):
+        return f"postgres{self.version}"
+
     def restart_as_standby(self):
         self._run("pg_ctl", "--wait", "--mode=fast", "stop")
         (self._folder / "data" / "standby.signal").touch()
@@ -52,7 +56,7 @@ class Server(postgres_server.Server):
         return replace(policy, url=self.url, tables=tables)
 
 
-running = Server.running
+running, installed = Server.running, postgres_server.installed
 
 
 def _in_range(text):

@@ -14,7 +14,7 @@ QUICK_JAVA = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSi
 
 
 class Local:
-    name, url = "Spark", "spark:local[2]"
+    name, label, url = "Spark", "spark", "spark:local[2]"
 
     def __init__(self):
         os.environ.setdefault("JAVA_TOOL_OPTIONS", QUICK_JAVA)

@@ -199,3 +199,58 @@ def test_long_rows_and_many_rows_are_copied(site):
     )
     found = rows(site.connect(p=PUBLIC), "SELECT COUNT(*), SUM(length(x)) FROM p")
     assert found == site.sql("SELECT count(*), sum(length(x)) FROM p")
+
+
+ORDERS = """CREATE TABLE t (id int, total int, qty int, x int GENERATED ALWAYS AS (total / qty) {});
+    INSERT INTO t SELECT i, 60, 3 FROM generate_series(1, 100) AS i;"""
+
+
+@pytest.fixture
+def virtual(site):
+    """A table whose column `x` fails when it is read on one of the rows."""
+    if site.server.version < 18:
+        pytest.skip("virtual columns came with PostgreSQL 18")
+    site.sql(ORDERS.format("VIRTUAL") + "INSERT INTO t VALUES (0, 60, 0)")
+    return site
+
+
+def test_a_query_that_reads_a_virtual_column_is_refused_for_nothing(virtual):
+    con = virtual.connect()
+    before = con.budget()
+    for sql in (
+        "SELECT SUM(x) FROM t WHERE id = 0",
+        "SELECT x > 1, COUNT(*) FROM t WHERE id = 7 GROUP BY 1",
+        "SELECT COUNT(*) FROM t a WHERE EXISTS (FROM t WHERE id = a.id AND x = 1)",
+    ):
+        with pytest.raises(dpsql.RefusedError, match="computes `x`"):
+            rows(con, sql)
+    assert con.budget() == before
+    assert rows(con, "SELECT COUNT(*), COUNT(x) FROM (SELECT total // qty AS x FROM t)") == [
+        (101, 100)
+    ]
+
+
+def test_a_virtual_column_cannot_be_an_id_or_be_read_by_a_view(virtual):
+    virtual.sql("""CREATE VIEW every AS SELECT * FROM t; CREATE VIEW above AS SELECT * FROM every;
+        CREATE VIEW whole AS SELECT id, CAST(t AS text) AS line FROM t;
+        CREATE VIEW part AS SELECT id, qty FROM t""")
+    unit = 'unit = "id"'
+    for tables in ({"t": 'unit = "x"'}, {"every": unit}, {"above": unit}):
+        with pytest.raises(dpsql.PolicyError, match="virtual column `x`"):
+            virtual.connect(**tables)
+    with pytest.raises(dpsql.PolicyError, match="virtual column `x`"):
+        virtual.connect(whole=unit)
+    assert rows(virtual.connect(part=unit), "SELECT COUNT(*) FROM part") == [(101,)]
+
+
+def test_a_column_that_becomes_virtual_is_not_read(virtual):
+    virtual.sql("ALTER TABLE t DROP x, ADD x int")
+    con = virtual.connect()
+    virtual.sql("ALTER TABLE t DROP x, ADD x int GENERATED ALWAYS AS (total / qty) VIRTUAL")
+    with pytest.raises(dpsql.OperationalError, match=r"now virtual.*Nothing was charged"):
+        rows(con, "SELECT SUM(x) FROM t")
+
+
+def test_a_stored_generated_column_is_read(site):
+    site.sql(ORDERS.format("STORED"))
+    assert rows(site.connect(), "SELECT count_if(x = 20) FROM t") == [(100,)]

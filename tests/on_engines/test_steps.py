@@ -75,7 +75,7 @@ def differences(both, steps, rest):
 
 def test_moments_agree_in_a_zone_whose_clocks_change(server):
     """A process reads its zone once, so these run in another."""
-    chosen = f"{server.name[:5]} and agree_with_duckdb and (moments or time)"
+    chosen = f"{server.label} and agree_with_duckdb and (moments or time)"
     command = [
         sys.executable,
         "-m",

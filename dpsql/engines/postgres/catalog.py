@@ -1,6 +1,6 @@
 """Find a policy's tables and their columns. No row is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from dpsql.engines.translation.dialect import Dialect
 from dpsql.engines.translation.statement import Stored
 from dpsql.engines.translation.values import Value
 from dpsql.errors import PolicyError, did_you_mean
-from dpsql.policy.model import Policy, Table
+from dpsql.policy.model import Nobody, Policy, Table
 from dpsql.sql.types import fold
 
 _TABLES = """SELECT format('%%I.%%I', nspname, relname), relname
@@ -31,11 +31,26 @@ _COLUMNS = """
             WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
         CASE WHEN type = 'money'::regtype THEN scale(0::money::numeric) ELSE modifier END,
         type <> atttypid, coalesce(collprovider <> 'd', false), coalesce(collisdeterministic, true),
-        has_column_privilege(attrelid, attnum, 'SELECT')
+        has_column_privilege(attrelid, attnum, 'SELECT'), attgenerated = 'v'
     FROM under JOIN pg_attribute USING (attnum)
         JOIN pg_type AS t ON t.oid = type AND typtype <> 'd'
         LEFT JOIN pg_collation AS c ON c.oid = attcollation
     WHERE attrelid = to_regclass(%s) ORDER BY attnum"""
+# The virtual columns that a view reads, through any other views. It may read whole rows.
+_VIRTUAL_BELOW = """
+    WITH RECURSIVE below(relation, attnum) AS (
+        SELECT CAST(to_regclass({name}) AS oid), -1
+        UNION SELECT refobjid,
+            CASE WHEN strpos(CAST(ev_action AS text), ':varattno 0 ') = 0 THEN refobjsubid END
+        FROM below JOIN pg_class AS c ON c.oid = relation AND relkind = 'v'
+            JOIN pg_rewrite AS r ON ev_class = relation AND ev_type = '1'
+            JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+                AND refclassid = 'pg_class'::regclass)
+    SELECT attname FROM below JOIN pg_attribute AS a ON attrelid = relation
+    WHERE attgenerated = 'v' AND coalesce(below.attnum, a.attnum) = a.attnum ORDER BY 1"""
+_VIRTUAL = """SELECT attname FROM pg_attribute
+    WHERE attrelid = to_regclass({name}) AND attname = ANY({columns}) AND attgenerated = 'v'
+    ORDER BY 1"""
 # Each maps one letter to one, as DuckDB does. ICU's do not.
 _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "en_US.utf8", "en_US.UTF-8", "en_US")
 _RIGHTS = (
@@ -71,6 +86,7 @@ def find(
             problem = f"the role may not SELECT `{'`, `'.join(denied)}` of {name}"
             fix = "Grant that, or declare hidden = true for each that is no id."
             raise table.place.at("source").error(problem, fix)
+        fallible = _fallible(transaction, table, name, read, ids, dialect)
         probe = _probe(name, read, dialect)
         shape = shape_of(transaction, probe)
     except Rejected as rejected:
@@ -86,7 +102,7 @@ def find(
             raise _no_id(table, column, why) from None
         unread = Value(dialect.constant(None, value.type), value.type)  # needs no right
         values[column.name] = value if column in read else unread
-    return Found(Stored(name, values), probe, shape)
+    return Found(Stored(name, values, fallible), probe, shape)
 
 
 def shape_of(transaction: Transaction, probe: str) -> Shape:
@@ -147,15 +163,42 @@ def _qualified(transaction: Transaction, table: Table) -> str:
     raise table.place.at("source").error(problem, fix.lstrip())
 
 
+def _fallible(
+    transaction: Transaction,
+    table: Table,
+    name: str,
+    columns: list[Column],
+    ids: Container[str],
+    dialect: Dialect,
+) -> frozenset[str]:
+    """A virtual column, such as total / quantity, fails on some row only when it is read."""
+    if table.whose == Nobody():
+        return frozenset()
+    virtual = [column.name for column in columns if column.is_virtual]
+    below = transaction.tried(
+        lambda c: c.execute(_VIRTUAL_BELOW.format(name=dialect.string(name))).fetchall()
+    )
+    if needed := [each for each in virtual if fold(each) in ids] + [each for (each,) in below]:
+        problem = f"`{table.source}` needs the virtual column `{needed[0]}`, which a row could fail"
+        fix = "Make it a STORED column, or name a view that does not read it."
+        raise table.place.at("source").error(problem, fix)
+    return frozenset(virtual)
+
+
 def _probe(name: str, columns: list[Column], dialect: Dialect) -> str:
-    """It gives one row, of a NULL for each column and the names of the texts' collations."""
+    """It gives one row: a NULL for each column, the texts' collations, and what is virtual."""
     names = [dialect.quoted(column.name) for column in columns]
     texts = (dialect.quoted(column.name) for column in columns if column.is_text)
     collations = (
         f"CAST(ARRAY[{', '.join(f'pg_collation_for({text})' for text in texts)}] AS text[])"
     )
     none = f"SELECT {', '.join(names)} FROM {name} LIMIT 0"
-    return f"SELECT *, {collations} FROM (SELECT) AS one LEFT JOIN ({none}) AS t ON true"
+    listed = f"CAST(ARRAY[{', '.join(dialect.string(c.name) for c in columns)}] AS name[])"
+    virtual = ", ".join(
+        f"ARRAY({query.format(name=dialect.string(name), columns=listed)})"
+        for query in (_VIRTUAL, _VIRTUAL_BELOW)
+    )
+    return f"SELECT *, {collations}, {virtual} FROM (SELECT) AS one LEFT JOIN ({none}) AS t ON true"
 
 
 def _no_id(table: Table, column: Column, why: NoId) -> PolicyError:

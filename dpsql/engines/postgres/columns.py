@@ -37,6 +37,7 @@ class Column:
     is_collated: bool  # it has a collation other than the database's
     is_bytewise: bool  # under its collation, equal texts have equal bytes
     is_granted: bool
+    is_virtual: bool  # it is generated each time that it is read
 
     @property
     def is_text(self) -> bool:

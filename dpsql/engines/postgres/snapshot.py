@@ -67,7 +67,7 @@ class Snapshot:
         try:
             if shape_of(self.transaction, found.probe) == found.shape:
                 return
-            cause = "a column has another type or collation"
+            cause = "a column has another type or collation, or is now virtual"
         except Rejected as rejected:
             cause = rejected.cause
         raise Failed(

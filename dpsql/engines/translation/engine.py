@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,15 @@ class TranslatingEngine(ABC):
             reason = f"on {name}, {what} has no form that is exact and that no row can make fail"
             hint = "Write it in another way. The manual's page on engines lists what each can run."
             raise RefusedError(reason, hint=hint) from None
+        if statement.fallible:
+            reason = (
+                f"{name} computes `{statement.fallible[0]}` as it reads, which a row could fail"
+            )
+            hint = (
+                "Write out its expression in the query, and name columns in place of *. Or ask the "
+                "owner to make it a STORED column."
+            )
+            raise RefusedError(reason, hint=hint)
         if statement.depth > self.dialect.deepest:
             hint = "Nest fewer functions and subqueries, and write a long chain of ORs as IN."
             raise RefusedError(f"this is nested too deeply to be safe on {name}", hint=hint)
@@ -80,7 +90,7 @@ class TranslatingEngine(ABC):
         if len(set(map(fold, columns))) < len(columns):
             problem = f"`{table.source}` has columns that differ only in case, which SQL ignores"
             raise table.place.at("source").error(problem, "Name a view that renames them.")
-        self._sources[fold(table.name)] = Stored(stored.name, columns)
+        self._sources[fold(table.name)] = replace(stored, columns=columns)
         self.columns[table.name] = {name: value.type for name, value in columns.items()}
 
     def _translate(self, query: exp.Expr, tables: Sequence[Data] = ()) -> Statement:

@@ -25,7 +25,8 @@ class Stored:
     """One of the policy's tables, as the engine has it."""
 
     name: str  # in the engine's SQL
-    columns: Mapping[str, Value]  # each reads a stored column, in its public type, and cannot fail
+    columns: Mapping[str, Value]  # each reads a stored column, in its public type
+    fallible: frozenset[str] = frozenset()  # the columns whose reading a row can make fail
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Statement:
     columns: Sequence[Value]
     rehearsals: Sequence[str]  # expressions with no column, to be run while failing is free
     depth: int  # how deeply an engine that merges its expressions could nest them
+    fallible: Sequence[str]  # the columns that it reads and that a row can make fail
 
 
 def translate(
@@ -60,13 +62,18 @@ def translate(
     given = {fold(table.name): table for table in tables}
     steps: dict[str, tuple[Step, Rows]] = {}
     rehearsals: dict[str, None] = {}
+    fallible: list[str] = []
 
     def step_of(name: str, tree: Expr, **marks: bool) -> tuple[Step, Rows]:
         wanted = {fold(each.name) for each in find_all(tree, exp.Identifier)}
 
         def table(node: exp.Table) -> Rows:
             if node.db == SOURCES:
-                return _scan(translator, sources[fold(node.name)], wanted)
+                source = sources[fold(node.name)]
+                read = [name for name in sorted(source.fallible) if _is_named(name, node, tree)]
+                fallible.extend(read)
+                unread = set(map(fold, source.fallible.difference(read)))
+                return _scan(translator, source, wanted - unread)
             if (key := fold(node.name)) not in steps:
                 steps[key] = named(key)
             step, rows = steps[key]
@@ -96,7 +103,8 @@ def translate(
     result, rows = step_of("", query)
     values = [value for _, value in rows.columns]
     depth = rows.depth + len(find_all(query, exp.Connector)) // 2  # which it may make one chain
-    return Statement([step for step, _ in steps.values()], result, values, list(rehearsals), depth)
+    needed = [step for step, _ in steps.values()]
+    return Statement(needed, result, values, list(rehearsals), depth, fallible)
 
 
 def read(
@@ -110,6 +118,13 @@ def read(
         elif kind(column.type) is Kind.INTEGER:
             cells[i] = [cell if cell is None else int(cell) for cell in found]
     return list(zip(*cells, strict=True))
+
+
+def _is_named(name: str, table: exp.Table, query: Expr) -> bool:
+    return any(
+        fold(each.name) == fold(name) and fold(each.table) in ("", fold(table.alias_or_name))
+        for each in find_all(query, exp.Column)
+    )
 
 
 def _scan(translator: Translator, table: Stored, wanted: set[str]) -> Rows:
