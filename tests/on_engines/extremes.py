@@ -7,6 +7,7 @@ values, and the others every pair of the extreme ones. A person has every value 
 import math
 from contextlib import contextmanager
 
+from analysis.extremes.neighbours import Neighbours
 from support import build, one_table
 
 from dpsql.sql.keys import as_text
@@ -93,6 +94,18 @@ def worlds(folder, server):
     )
     with there.con, here.con:
         yield there, here
+
+
+@contextmanager
+def neighbours(folder, server):
+    """The table on the engine, with its rows and without them."""
+    full, empty = (
+        build(folder / name, {"t": rows() + cut}, one_table('unit = "id"'), server=server)
+        for name, cut in (("full", ""), ("empty", " LIMIT 0"))
+    )
+    types = {f'"{name}"': type_ for name, (type_, *_) in COLUMNS.items()} | {"zoned": "TIMESTAMP"}
+    with full.con, empty.con:
+        yield Neighbours(full, empty, types, is_translated=True)
 
 
 def results(world, items, rest):

@@ -102,29 +102,30 @@ _POLICY = (
 )
 
 
-def extreme_world(folder):
+def extreme_world(folder, rows=SIDE**2, slots=SLOTS):
     """`plain` is set up as the engine is, and has `t` and a table `empty` with its columns."""
+    folder.mkdir(exist_ok=True)
     with duckdb.connect(
         folder / "t.duckdb", config={"storage_compatibility_version": "latest"}
     ) as db:
-        _fill(db)
+        _fill(db, rows, slots)
     (policy := folder / "dpsql.toml").write_text(BOUNDLESS + _POLICY)
     plain = connect(threads="1")
-    _fill(plain)
+    _fill(plain, rows, slots)
     plain.execute("CREATE TABLE empty AS FROM t LIMIT 0")
     return World(policy, dpsql.connect(policy), lambda: plain)
 
 
-def _fill(db):
+def _fill(db, count, slots):
     columns, items = [], []
     for name, (type_, texts) in TYPES.items():
         values = ["'" + text.replace("\0", "' || chr(0) || '") + "'" for text in texts.split("|")]
         values = [*values, *_MIXED.get(name, ()), "NULL"]
         assert len(values) <= SIDE, name
         listed = ", ".join(f"CAST({value} AS {type_.partition(' COLLATE')[0]})" for value in values)
-        for slot, place in enumerate((f"n % {SIDE}", "id", f"(n + id) % {SIDE}")):
+        for slot, place in zip(slots, (f"n % {SIDE}", "id", f"(n + id) % {SIDE}"), strict=False):
             columns.append(f"{name}_{slot} {type_}")
             items.append(f"[{listed}][1 + ({place}) % {len(values)}]")
     db.execute(f"CREATE TABLE t (n BIGINT, id BIGINT, {', '.join(columns)})")
-    rows = f"SELECT n, n // {SIDE} AS id FROM range({SIDE**2}) t(n)"
+    rows = f"SELECT n, n // {SIDE} AS id FROM range({count}) t(n)"
     db.execute(f"INSERT INTO t SELECT n, id, {', '.join(items)} FROM ({rows})")
