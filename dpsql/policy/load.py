@@ -251,7 +251,7 @@ def _check_path_to_person(table: Table, tables: Mapping[str, Table]) -> None:
 
 
 def _column(name: str, section: Section) -> Declared:
-    section.only(("min", "max", "values", "nullable", "type", "hidden"))
+    section.only(("min", "max", "values", "nullable", "type", "hidden", "shared"))
     low, high = section.checked("min", _bound, None), section.checked("max", _upper, None)
     values = section.checked("values", _values, None)
     bounded = low is not None or high is not None
@@ -260,8 +260,8 @@ def _column(name: str, section: Section) -> Declared:
     nullable = section.get("nullable", bool)
     if nullable is None:
         nullable = not (values or bounded)
-    hidden = bool(section.get("hidden", bool))
-    return Declared(name, low, high, values, nullable, section.get("type", str), hidden)
+    hidden, shared = (bool(section.get(key, bool)) for key in ("hidden", "shared"))
+    return Declared(name, low, high, values, nullable, section.get("type", str), hidden, shared)
 
 
 def _upper(value: object) -> Bound | Literal["today"] | None:

@@ -28,6 +28,7 @@ class Declared:
     nullable: bool = True
     type: str | None = None
     hidden: bool = False
+    shared: bool = False  # different people have the same value, though it looks like an id
 
     @property
     def max(self) -> Bound | None:

@@ -1,6 +1,7 @@
 """The owner's commands find on every engine what they find on the files."""
 
 import pytest
+from owner import test_repeats
 from owner.test_check import CHAIN, MODEST, ONE, SHOP_TABLES, SHOPS, chain
 from support import CLUB_POLICY, CLUB_TABLES, one_table, write
 
@@ -40,6 +41,10 @@ CASES = {
         CHAIN,
     ),
     "a key of two columns": (SHOP_TABLES, SHOPS),
+    "people who repeat": (
+        test_repeats.rows("i // 10 AS asiakas_id, i % 2 = 0 AS yes", "i // 10"),
+        one_table(test_repeats.EACH),
+    ),
     "people as bytes": (chain("(10, 'a'::BLOB), (10, 'b'::BLOB)"), CHAIN),
     "empty": ({name: f"{query} LIMIT 0" for name, query in chain("(10, 'a')").items()}, CHAIN),
 }

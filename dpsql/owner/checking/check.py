@@ -10,6 +10,7 @@ from dpsql.owner.checking.budget import check_budget, check_ledger
 from dpsql.owner.checking.cells import check_cells, check_guesses
 from dpsql.owner.checking.finding import Finding, Topic
 from dpsql.owner.checking.people import People
+from dpsql.owner.checking.repeats import check_repeats
 from dpsql.owner.checking.values import check_values
 from dpsql.owner.reader import blaming, reading
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Policy, Table, Unit
@@ -63,6 +64,8 @@ def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
     for key, entry in schema.items():
         if isinstance(entry.table.whose, OneRowPerPerson):
             sizes.append(rows[key])
+            with _noting(findings, entry.table), blaming(entry.table):
+                findings += check_repeats(asker, entry, rows[key], _units(schema))
         elif not isinstance(entry.table.whose, Nobody):
             with _noting(findings, entry.table), blaming(entry.table):
                 size, found = people.check(entry)
@@ -79,12 +82,17 @@ def _path(table: Table, policy: Policy) -> dict[str, Table]:
     return {fold(table.name): table, **above}
 
 
+def _units(schema: Schema) -> set[str]:
+    """The folded names of the unit columns. A bare `id` is in too many tables to mean anything."""
+    said = (entry.table.whose for entry in schema.values())
+    return {fold(whose.column) for whose in said if isinstance(whose, Unit)} - {"id"}
+
+
 def _public_people(schema: Schema) -> Iterator[Finding]:
-    """A bare `id` is in too many tables to mean anything."""
-    units = {fold(w.column) for e in schema.values() if isinstance(w := e.table.whose, Unit)}
+    units = _units(schema)
     for entry in schema.values():
         if isinstance(entry.table.whose, Nobody):
-            for name in (c.name for key, c in entry.visible.items() if key in units - {"id"}):
+            for name in (c.name for key, c in entry.visible.items() if key in units):
                 problem = "The table is public, but this column names the person in another."
                 fix = "Analysts can read all its rows. If they are about people, give it a `unit`."
                 yield Finding(Topic.PUBLIC_PERSON, problem, fix, entry.table.name, name)

@@ -11,7 +11,9 @@ class Topic(Enum):
     SOURCE = "source"
     LEDGER = "ledger"
     SHARED_KEY = "shared_key"
+    REPEATED_PERSON = "repeated_person"
     BUDGET = "budget"
+    REPEATED_VALUE = "repeated_value"
     GUESSED = "guessed"
     PUBLIC_PERSON = "public_person"
     UNREADABLE_CELLS = "unreadable_cells"
@@ -38,7 +40,7 @@ class Finding:
     @property
     def is_failure(self) -> bool:
         """Whether queries cannot be answered, or the promise is known not to hold."""
-        return self.topic in (Topic.SOURCE, Topic.LEDGER, Topic.SHARED_KEY)
+        return self.topic in (Topic.SOURCE, Topic.LEDGER, Topic.SHARED_KEY, Topic.REPEATED_PERSON)
 
 
 def counted(count: int, one: str, many: str) -> str:

@@ -7,8 +7,8 @@ from dpsql.owner.drafting.profile import Candidate
 from dpsql.owner.drafting.spoiled import spoiled
 from dpsql.owner.drafting.text import DraftColumn, DraftTable
 from dpsql.owner.drafting.whose import Decision
-from dpsql.owner.drafting.words import words
 from dpsql.owner.reader import Opened
+from dpsql.owner.words import words
 from dpsql.policy.model import Nobody
 
 

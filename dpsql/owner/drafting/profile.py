@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from dpsql.owner.drafting.words import Meaning, meanings
 from dpsql.owner.reader import Opened, Reader, blaming
+from dpsql.owner.words import Meaning, meanings
 from dpsql.policy.schema import ID_KINDS
 from dpsql.sql.trees import cast, column, select
 from dpsql.sql.types import Kind, kind
