@@ -31,7 +31,7 @@ def run_token(arguments: argparse.Namespace) -> None:
         case "resume":
             _resume(ledger, arguments.name)
         case _:
-            Screen(arguments.format).show(listing(_COLUMNS, _rows(ledger)))
+            _list(ledger, Screen(arguments.format))
 
 
 def _allowance(ledger: Ledger, epsilon: float, delta: float | None) -> Cost:
@@ -72,15 +72,23 @@ def _state(analyst: Analyst) -> str:
     return "suspended" if analyst.is_suspended else "active"
 
 
-def _rows(ledger: Ledger) -> list[Row]:
-    return [
-        (
-            analyst.name,
-            _state(analyst),
-            f"{analyst.since.astimezone():%Y-%m-%d %H:%M:%S}",
-            *vars(analyst.allowance).values(),
-            *vars(analyst.budget.spent).values(),
-            analyst.overruns,
-        )
-        for analyst in Analysts(ledger).all()
-    ]
+def _list(ledger: Ledger, screen: Screen) -> None:
+    analysts = Analysts(ledger).all()
+    screen.show(listing(_COLUMNS, [_row(analyst) for analyst in analysts]))
+    for analyst in analysts:
+        if analyst.digest and not analyst.spent.fits(analyst.allowance):
+            screen.say(
+                f"{analyst.name} can pay for no query: under zCDP their budget has no δ, or is "
+                "under what they spent. Revoke the token and add the name again."
+            )
+
+
+def _row(analyst: Analyst) -> Row:
+    return (
+        analyst.name,
+        _state(analyst),
+        f"{analyst.since.astimezone():%Y-%m-%d %H:%M:%S}",
+        *vars(analyst.allowance).values(),
+        *vars(analyst.budget.spent).values(),
+        analyst.overruns,
+    )

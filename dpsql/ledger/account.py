@@ -9,7 +9,7 @@ from dpsql.errors import BudgetError, InternalError, KeyReused, Suspended, Unans
 from dpsql.ledger import analysts, encoding
 from dpsql.ledger.analysts import Analyst
 from dpsql.ledger.ledger import ENTRY, Entry, Ledger, as_entry, kept_answer, record_answer
-from dpsql.ledger.shortfall import too_dear
+from dpsql.ledger.shortfall import overdrawn, too_dear
 from dpsql.privacy.accounting import Budget, Cost, valid_delta
 
 MAX_BYTES = 10**9  # of one analyst's entries, as a tiny ε would buy any number of them
@@ -52,6 +52,8 @@ class Account:
                     f"Your queries and answers fill the {MAX_BYTES:,} bytes that an analyst has in "
                     "the ledger. Ask the owner for a token under a new name. Nothing was charged."
                 )
+            if not analyst.spent.fits(analyst.allowance):
+                raise overdrawn(analyst.name, analyst.budget)
             is_allowed = (after := analyst.spent.plus(cost)).fits(analyst.allowance)
             if not (is_allowed and everyone.plus(cost).fits(self.ledger.total)):
                 why = ", of the total that all analysts share" if is_allowed else ""

@@ -8,12 +8,12 @@ import datetime as dt
 import hashlib
 import secrets
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dpsql.errors import ProgrammingError, did_you_mean
 from dpsql.ledger import totals
 from dpsql.ledger.ledger import Ledger, now
-from dpsql.privacy.accounting import Accounting, Budget, Cost, Spent, nothing_spent
+from dpsql.privacy.accounting import Accounting, Budget, Cost, Spent, ZcdpSpent, exact
 
 _TOKEN_BYTES = 32  # too many to guess, so a hash with no salt or stretching is enough
 
@@ -50,6 +50,11 @@ class Analysts:
 
     def add(self, name: str, allowance: Cost) -> str:
         """A new token. An analyst whose token was revoked keeps all else, also a suspension."""
+        if self._ledger.accounting is Accounting.ZCDP and not allowance.delta:
+            raise ProgrammingError(
+                "Under zCDP an analyst's budget needs a δ above 0, because a query can get "
+                "Gaussian noise, which no ε bounds alone. Leave out --delta, or give one above 0."
+            )
         token = f"dpsql_{secrets.token_urlsafe(_TOKEN_BYTES)}"
         with self._ledger.file.transaction("IMMEDIATE") as db:
             for earlier in find(db, self._ledger, "name = ?", name):
@@ -58,11 +63,7 @@ class Analysts:
                         f"`{name}` has a token already. To replace it or change its budget, "
                         "revoke it first. What was spent with it still counts."
                     )
-                if earlier.budget.spent.epsilon and not earlier.spent.fits(allowance):
-                    raise ProgrammingError(
-                        f"`{name}` has spent {earlier.budget.spent}, which the new budget must "
-                        "include. Give a larger one, or use another name."
-                    )
+                _carry_over(db, earlier, allowance)
             db.execute(
                 "INSERT INTO analysts (name, digest, epsilon, delta, at) "
                 "VALUES (?1, ?2, ?3, ?4, ?5) "
@@ -108,14 +109,11 @@ def digest_of(token: str) -> str:
 
 def find(db: sqlite3.Connection, ledger: Ledger, condition: str, *values: object) -> list[Analyst]:
     rows = db.execute(f"SELECT * FROM analysts WHERE {condition} ORDER BY id", values).fetchall()
-    ledger.spent(db)  # fails if the sums below were made under another accounting
+    everyone, _ = ledger.spent(db)  # fails if the sums below were made under another accounting
     found = []
     for id_, name, digest, epsilon, delta, at, sums, size, overruns, suspended in rows:
         allowance, since = Cost(epsilon, delta), dt.datetime.fromisoformat(at)
-        if sums is None:  # with no δ to convert ρ by, it is ε that adds up
-            spent = nothing_spent(ledger.accounting if delta else Accounting.BASIC, allowance)
-        else:
-            spent = totals.from_json(sums)
+        spent = totals.nothing_for(allowance, everyone) if sums is None else totals.from_json(sums)
         found.append(
             Analyst(id_, name, digest, allowance, since, spent, size, overruns, bool(suspended))
         )
@@ -129,6 +127,24 @@ def add_bytes(db: sqlite3.Connection, analyst: Analyst, *texts: str) -> None:
 
 def write_spent(db: sqlite3.Connection, analyst: Analyst, spent: Spent) -> None:
     db.execute("UPDATE analysts SET spent = ? WHERE id = ?", (totals.to_json(spent), analyst.id))
+
+
+def _carry_over(db: sqlite3.Connection, earlier: Analyst, allowance: Cost) -> None:
+    """What a name has spent counts against its new allowance.
+
+    Under zCDP the δ for the conversion is fixed by the first allowance with a δ that is charged.
+    """
+    if not db.execute("SELECT 1 FROM charges WHERE analyst = ?", (earlier.id,)).fetchone():
+        return
+    spent = earlier.spent
+    if isinstance(spent, ZcdpSpent) and not earlier.allowance.delta:
+        spent = replace(spent, conversion=exact(allowance.delta) / 2)
+    if not spent.fits(allowance):
+        raise ProgrammingError(
+            f"`{earlier.name}` has spent {spent.out_of(allowance).spent}, which the new budget "
+            "must include. Give a larger one, or use another name."
+        )
+    write_spent(db, earlier, spent)
 
 
 def _unknown(db: sqlite3.Connection, name: str) -> ProgrammingError:

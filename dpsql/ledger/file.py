@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from dpsql import errors
 from dpsql.errors import OperationalError
@@ -39,19 +40,15 @@ class File:
 
     @contextmanager
     def transaction(self, mode: str = "DEFERRED") -> Iterator[sqlite3.Connection]:
-        uri = f"{self.path.absolute().as_uri()}?mode=rw"  # rw: a lost ledger is not made anew
-        with self.explained():
-            opened = sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)
-            with closing(opened) as db:
-                db.execute("PRAGMA synchronous = EXTRA")
+        with self.explained(), _connected(self.path, "rw") as db:  # a lost ledger is not made anew
+            db.execute(f"BEGIN {mode}")
+            if self._format(db) != tables.FORMAT:
+                db.execute("ROLLBACK")  # a reader cannot wait for the write lock
+                self._migrate(db)
                 db.execute(f"BEGIN {mode}")
-                if self._format(db) != tables.FORMAT:
-                    db.execute("ROLLBACK")  # a reader cannot wait for the write lock
-                    self._migrate(db)
-                    db.execute(f"BEGIN {mode}")
-                self._verify(db)
-                yield db
-                db.execute("COMMIT")
+            self._verify(db)
+            yield db
+            db.execute("COMMIT")
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -113,7 +110,7 @@ class File:
         """Link a finished file into place, so that an empty one always means damage."""
         draft = self.path.with_name(f".{self.path.name}.{uuid.uuid4().hex}")
         try:
-            with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            with _connected(draft, "rwc") as db:
                 db.execute("PRAGMA journal_mode = MEMORY")  # a draft is never recovered
                 db.execute("BEGIN")
                 tables.create(db)
@@ -132,6 +129,16 @@ class File:
                 draft.unlink()
         message = f"Created the ledger {self.path}: the budget starts whole."
         warnings.warn(message, errors.Warning, stacklevel=_caller_level())
+
+
+@contextmanager
+def _connected(path: Path, mode: str) -> Iterator[sqlite3.Connection]:
+    # Slashes are escaped too, or SQLite would take the server of a UNC path for the URI's host.
+    uri = f"file:{quote(os.fsencode(path.absolute()), safe='')}?mode={mode}"
+    with closing(sqlite3.connect(uri, timeout=_WAIT_SECONDS, isolation_level=None, uri=True)) as db:
+        db.execute("PRAGMA fullfsync = ON")  # on macOS, fsync leaves data in the drive's cache
+        db.execute("PRAGMA synchronous = EXTRA")
+        yield db
 
 
 def _check_pages(db: sqlite3.Connection) -> None:

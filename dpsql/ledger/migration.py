@@ -8,7 +8,7 @@ import sqlite3
 from dataclasses import astuple
 
 from dpsql.ledger import tables, totals
-from dpsql.privacy.accounting import Accounting, Spent
+from dpsql.privacy.accounting import Accounting, Cost, Spent
 
 FORMATS = {1: Accounting.BASIC, 2: Accounting.ZCDP}
 
@@ -23,14 +23,15 @@ def migrate(db: sqlite3.Connection, format_: int) -> None:
         raise ValueError("its totals do not match its format")
     if "spent_copy" in names:
         _check_copy(db, spent, count)
-    analysts = db.execute("SELECT * FROM analysts").fetchall() if "analysts" in names else []
+    rows = db.execute("SELECT * FROM analysts").fetchall() if "analysts" in names else []
 
     db.execute("DROP TABLE spent")
     db.execute("DROP TABLE IF EXISTS analysts")
     tables.create(db)
     totals.write(db, spent, count)
     totals.recount(db)
-    db.executemany("INSERT INTO analysts VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, 0)", analysts)
+    db.executemany("INSERT INTO analysts VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, 0)", rows)
+    _recount_analysts(db, spent)
 
 
 def _check_copy(db: sqlite3.Connection, spent: Spent, count: int) -> None:
@@ -38,3 +39,17 @@ def _check_copy(db: sqlite3.Connection, spent: Spent, count: int) -> None:
     copy, copied = totals.from_rows(totals.copies(db))
     if copied > count or astuple(copy)[2:] != astuple(spent)[2:]:
         raise ValueError("its totals do not match their copy")
+
+
+def _recount_analysts(db: sqlite3.Connection, everyone: Spent) -> None:
+    """Format 2 added up ε for an allowance with no δ, which Gaussian noise does not keep to."""
+    charged = "SELECT id, epsilon, delta, spent FROM analysts WHERE spent IS NOT NULL"
+    costs = (
+        "SELECT epsilon, delta, count(*) FROM charges JOIN entries USING (id) "
+        "WHERE analyst = ? GROUP BY epsilon, delta"
+    )
+    for id_, epsilon, delta, sums in db.execute(charged).fetchall():
+        if type(totals.from_json(sums)) is not type(everyone):
+            nothing = totals.nothing_for(Cost(epsilon, delta), everyone)
+            spent, _ = totals.added_up(db.execute(costs, (id_,)), like=nothing)
+            db.execute("UPDATE analysts SET spent = ? WHERE id = ?", (totals.to_json(spent), id_))

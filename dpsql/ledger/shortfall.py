@@ -1,5 +1,7 @@
 """Say why a budget cannot pay, and what can be done."""
 
+import shlex
+
 from dpsql.errors import BudgetError
 from dpsql.privacy.accounting import Accounting, Budget, Cost
 
@@ -27,4 +29,19 @@ def too_dear(cost: Cost, budget: Budget, accounting: Accounting, why: str = "") 
     return BudgetError(
         f"The budget cannot pay for this query. It costs {cost}; what remains is "
         f"ε = {left.epsilon:.10g}, δ = {left.delta:.10g}{why}.\n{way}\nNothing was charged."
+    )
+
+
+def overdrawn(name: str, budget: Budget) -> BudgetError:
+    """For an analyst under zCDP whose budget was given with no δ, now or at first."""
+    why = (
+        f"Under zCDP your queries amount to {budget.spent}, which is over your {budget.total}."
+        if budget.total.delta
+        else "Your budget has no δ. Under zCDP it needs one, as a query can get Gaussian noise."
+    )
+    name = shlex.quote(name)
+    return BudgetError(
+        f"The budget cannot pay for this query. {why}\nThe owner can run `dpsql token revoke "
+        f"{name}` and then `dpsql token add {name} --epsilon E`, which keeps your history.\n"
+        "Nothing was charged."
     )

@@ -8,11 +8,11 @@ import json
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from fractions import Fraction
 from typing import Any
 
-from dpsql.privacy.accounting import Accounting, BasicSpent, Cost, Spent, ZcdpSpent
+from dpsql.privacy.accounting import Accounting, BasicSpent, Cost, Spent, ZcdpSpent, nothing_spent
 
 _FRACTION = re.compile(r"[0-9]+(/[0-9]+)?")  # Fraction reads exponents too, however long it takes
 _MISMATCH = "its totals do not match its entries"
@@ -76,6 +76,19 @@ def copies(db: sqlite3.Connection) -> list[tuple[Any, ...]]:
 
 def accounting_of(spent: Spent) -> Accounting:
     return Accounting.BASIC if isinstance(spent, BasicSpent) else Accounting.ZCDP
+
+
+def nothing_for(allowance: Cost, everyone: Spent) -> Spent:
+    """Where an allowance's sums start: as those of a total of its size would.
+
+    Under zCDP an allowance can lack δ if it is older than that accounting or than format 3. It
+    can pay for nothing, and its ρ is shown as ε at the δ of everyone's conversion.
+    """
+    nothing = nothing_spent(accounting_of(everyone), allowance)
+    match nothing, everyone:
+        case ZcdpSpent() as own, ZcdpSpent(conversion=shared) if not allowance.delta:
+            return replace(own, conversion=shared)
+    return nothing
 
 
 def to_json(spent: Spent) -> str:

@@ -116,6 +116,7 @@ def _fork(root, records, session, state, *, step=None, line=0, size=None, kind=L
         try:
             signal.alarm(120)
             if size:
+                _lengthen_entries()
                 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
                 resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
@@ -129,6 +130,12 @@ def _fork(root, records, session, state, *, step=None, line=0, size=None, kind=L
     record = {"folder": folder, "accounting": accounting, "state": state, "step": step}
     records.append(record | {"status": status, "ledger": kind.__name__})
     return record
+
+
+def _lengthen_entries():
+    """So that a commit writes past the end of the file, after it has changed earlier pages."""
+    record = Ledger.record
+    Ledger.record = lambda self, db, cost, query, _: record(self, db, cost, query + " " * 5000, [])
 
 
 def _ask(session, folder, kind, fatal):

@@ -56,7 +56,35 @@ def test_threads_overdraw_neither(ledger):
 def test_under_zcdp_an_allowance_fits_what_a_total_of_its_size_would(tmp_path):
     ledger = Ledger(tmp_path / "ledger", Cost(10.0, 1e-4), Accounting.ZCDP)
     assert drain(account(ledger, "ann", 2.0, 1e-5), 0.1) == 20
-    assert drain(account(ledger, "with no δ", 0.3), 0.1) == 3
+
+
+def test_under_zcdp_no_token_is_given_without_delta(tmp_path):
+    ledger = Ledger(tmp_path / "ledger", TOTAL, Accounting.ZCDP)
+    with pytest.raises(dpsql.ProgrammingError, match="Leave out --delta"):
+        account(ledger, "ann", 1.0)
+    assert Analysts(ledger).all() == []
+
+
+def test_a_token_without_delta_pays_for_nothing_once_the_policy_turns_to_zcdp(ledger):
+    zcdp = Ledger(ledger.file.path, TOTAL, Accounting.ZCDP)
+    ann = replace(account(ledger, "ann", 1.0), ledger=zcdp)
+    assert (ann.budget().spent, ann.budget().remaining) == (Cost(0), Cost(0))
+    with pytest.raises(dpsql.BudgetError, match=r"(?s)has no δ.*`dpsql token revoke ann`"):
+        ann.charge(Cost(0.1), "q", [])
+    Analysts(zcdp).revoke("ann")
+    assert drain(account(zcdp, "ann", 1.0, 1e-5), 0.1) == 5
+
+
+def test_under_zcdp_a_name_added_with_another_delta_keeps_its_conversion(tmp_path):
+    ledger = Ledger(tmp_path / "ledger", Cost(10.0, 1e-3), Accounting.ZCDP)
+    account(ledger, "ann", 2.0, 1e-9)  # never charged, so it fixes nothing
+    Analysts(ledger).revoke("ann")
+    account(ledger, "ann", 2.0, 1e-5).charge(Cost(0.1, 1e-6), "q", [])
+    Analysts(ledger).revoke("ann")
+    with pytest.raises(dpsql.ProgrammingError, match="δ = 6e-06, which the new budget must"):
+        account(ledger, "ann", 2.0, 5e-6)
+    ann = account(ledger, "ann", 2.0, 1e-4)
+    assert (drain(ann, 0.1), ann.budget().remaining.delta) == (19, 9.4e-5)
 
 
 def test_a_late_delta_must_fit_the_allowance_and_the_total(ledger):

@@ -1,10 +1,13 @@
 import multiprocessing
+import os
 import sqlite3
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from support import one_table, write
@@ -158,6 +161,45 @@ def test_a_ledger_that_goes_while_it_is_open_does_not_start_again(make):
     world.policy.with_name("dpsql.ledger").unlink()
     with pytest.raises(dpsql.OperationalError, match="cannot be used"):
         world.ask(COUNT)
+
+
+def test_every_commit_asks_the_drive_to_flush(tmp_path, monkeypatch):
+    """On macOS only `fullfsync` does."""
+    seen = []
+
+    class Watched(sqlite3.Connection):
+        def execute(self, sql, *values):
+            if sql == "COMMIT":
+                names = ("fullfsync", "synchronous")
+                seen.append([self.execute(f"PRAGMA {name}").fetchone()[0] for name in names])
+            return super().execute(sql, *values)
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Watched))
+    Ledger(tmp_path / "ledger", Cost(1.0)).charge(Cost(0.1), "q", [])
+    assert seen == [[1, 3], [1, 3]]  # the creation and the charge
+
+
+@pytest.mark.skipif(os.name == "nt", reason="there it would name a real server")
+def test_sqlite_is_given_a_unc_path_as_it_is_written(tmp_path, monkeypatch):
+    """Off Windows that is the name of a file in this folder, so no network is used."""
+
+    class Unc(PureWindowsPath):
+        def absolute(self):
+            return self
+
+        def stat(self):
+            return os.stat(self)
+
+    path = Unc(r"\\server\share\dpsql.ledger")
+    Ledger(tmp_path / "made", Cost(1.0)).file.path.rename(tmp_path / str(path))
+    monkeypatch.chdir(tmp_path)
+    assert Ledger(path, Cost(1.0)).charge(Cost(0.1), "q", []) == 1
+
+
+@pytest.mark.parametrize("name", ["a b?mode=ro#c", "100%41", "é"])
+def test_a_path_is_not_read_as_a_uri(tmp_path, name):
+    assert Ledger(Path(f"/{tmp_path}") / name, Cost(1.0)).charge(Cost(0.1), "q", []) == 1
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 def test_a_ledger_of_format_1_opens(tmp_path):
