@@ -4,6 +4,7 @@ A deadline belongs to the thread that runs the query, so no other query is touch
 stops at the next `check`, and DuckDB's is interrupted from a thread that sleeps until then.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,6 +47,7 @@ class Halt:
 
 
 _current: ContextVar[_Deadline | None] = ContextVar("deadline", default=None)
+_told: ContextVar[Callable[[bool], object]] = ContextVar("told", default=lambda _: None)
 
 
 @contextmanager
@@ -64,6 +66,28 @@ def within(seconds: float, halt: Halt | None = None) -> Iterator[None]:
         _current.reset(before)
         running.discard(deadline)
         deadline.ended.set()
+
+
+@contextmanager
+def set_aside() -> Iterator[None]:
+    """For work that no query chose and that must end, such as opening a version of a source."""
+    tell = _told.get()
+    tell(True)
+    try:
+        with within(math.inf):
+            yield
+    finally:
+        tell(False)
+
+
+@contextmanager
+def telling(tell: Callable[[bool], object]) -> Iterator[None]:
+    """Tell whoever else keeps the time when work that is set aside begins, and when it ends."""
+    before = _told.set(tell)
+    try:
+        yield
+    finally:
+        _told.reset(before)
 
 
 def check() -> None:

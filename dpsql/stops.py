@@ -24,6 +24,22 @@ class OutOfMemory(Stop):
         return "There is not enough memory."
 
 
+class Cancelled(Stop):
+    def __str__(self) -> str:
+        return "The query was cancelled."
+
+
+class Incident(Stop):
+    """A served query has failed in a way that private rows could decide. It does not say how."""
+
+    def __init__(self, analyst: str) -> None:
+        super().__init__(
+            "The query failed after its charge: it ran out of time or memory, or met a fault. As "
+            "that could depend on private rows, you get no more paid answers until the owner runs "
+            f"`dpsql token resume {analyst}`."
+        )
+
+
 class Failed(Stop):
     """Its message quotes no row, but may name a file, a host or a role of the owner's."""
 

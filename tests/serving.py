@@ -1,29 +1,38 @@
-"""A real server on a loopback port, in this process."""
+"""A real server on a loopback port, in this process but for its workers."""
 
 import http.client
 import json
+import multiprocessing
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 
 import dpsql
-from dpsql.curator.curator import Curator
 from dpsql.ledger import Analysts
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost, share_of_delta
+from dpsql.server import pool
+from dpsql.server.desk import Desk
 from dpsql.server.listening import Server, listen
+
+TRUSTING = "trust_analysts_with_timing = true\nmin_epsilon = 1e-9"
+
+# Workers that are forked with their imports done start ten times sooner. tests/cli has the others.
+pool._CONTEXT = multiprocessing.get_context("forkserver")
+pool._CONTEXT.set_forkserver_preload(["dpsql.server.worker", "opendp.measurements", "psutil"])
 
 
 @dataclass
 class Served:
     url: str
-    curator: Curator
+    desk: Desk
     server: Server
 
     @property
     def ledger(self):
-        return self.curator.ledger
+        return self.desk.ledger
 
     def add(self, name, epsilon, delta=None):
         delta = share_of_delta(epsilon, self.ledger.total) if delta is None else delta
@@ -53,16 +62,20 @@ class Served:
 
 
 @contextmanager
-def serving(policy, certificate=None, key=None):
+def serving(policy, certificate=None, key=None, *, trusting=True):
+    """A `trusting` one takes any ε and holds no answer, so a busy machine causes no incident."""
+    if trusting and TRUSTING not in (text := Path(policy).read_text()):
+        text += "" if "[server]" in text else "\n[server]"
+        Path(policy).write_text(text.replace("[server]", f"[server]\n{TRUSTING}"))
     with (
         closing(listen("127.0.0.1", 0, certificate, key)) as listener,
-        closing(Curator(load(policy))) as curator,
+        closing(Desk(load(policy))) as desk,
     ):
-        server = Server(curator, listener)
+        server = Server(desk, listener)
         thread = threading.Thread(target=server.answer_until_stopped)
         thread.start()
         try:
-            yield Served(listener.url, curator, server)
+            yield Served(listener.url, desk, server)
         finally:
             server.should_exit = True
             thread.join()

@@ -144,7 +144,7 @@ def test_the_server_and_api_pages(capsys, monkeypatch):
     assert parse_arguments(serve).command == "serve"
     assert commands("README.md") == [*setup, serve]
     Path("dpsql.toml").write_text(block("docs/policy.md", "toml") + block("docs/server.md", "toml"))
-    assert load("dpsql.toml").server == Serving(min_epsilon=0.01)
+    assert load("dpsql.toml").server == Serving(min_epsilon=0.01, time_limit=60)
     assert [main(words) for words in setup] == [0, 0]
     token = capsys.readouterr().out.split()[-1]
     with serving("dpsql.toml") as served:

@@ -12,7 +12,6 @@ from importlib.util import find_spec
 
 from dpsql.cli.check import described
 from dpsql.cli.formats import say
-from dpsql.curator.curator import Curator
 from dpsql.errors import InterfaceError, OperationalError
 from dpsql.ledger import Analysts
 from dpsql.owner.checking.check import check
@@ -20,36 +19,41 @@ from dpsql.owner.checking.finding import Topic, counted
 from dpsql.policy.load import load
 from dpsql.policy.model import Policy
 
-_TURN_SECONDS = 0.0005  # of a thread. A small query waits for a turn some hundred times.
+_TURN_SECONDS = 0.0005  # of a thread, so that those which keep queries' time are prompt
 
 
 def run_serve(arguments: argparse.Namespace, ready: Callable[[str], None] | None = None) -> None:
     """`ready` is given the server's address, once that takes connections."""
     require_extra()
+    from dpsql.server.desk import Desk
     from dpsql.server.listening import Server, listen
 
     policy = load(arguments.policy)
     address = (arguments.host, arguments.port, arguments.cert, arguments.key)
     with _until_stopped(), closing(listen(*address)) as listener:
         _check(policy)
-        with closing(curator := Curator(policy)):
-            server = Server(curator, listener)
+        with closing(desk := Desk(policy)):
+            server = Server(desk, listener)
             if listener.is_exposed:
                 say("Warning: without --cert and --key, tokens and answers travel unencrypted.")
+            say(
+                f"{counted(desk.capacity.workers, 'query', 'queries')} can run at once, each with "
+                f"{desk.capacity.memory / 1e6:,.0f} MB and {policy.server.time_limit:g} s."
+            )
             say(f"Serving on {listener.url} until Ctrl-C.")
             if ready:
                 ready(listener.url)
-            if not any(analyst.digest for analyst in Analysts(curator.ledger).all()):
+            if not any(analyst.digest for analyst in Analysts(desk.ledger).all()):
                 say("Nobody has a token yet. Make one with `dpsql token add NAME --epsilon E`.")
             sys.setswitchinterval(_TURN_SECONDS)
             server.answer_until_stopped()
 
 
 def require_extra() -> None:
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not (all(map(find_spec, ("fastapi", "uvicorn", "psutil")))):
         raise InterfaceError(
             "The server needs the extra `server`. Install dpsql again as dpsql[server], or run: "
-            "pip install fastapi uvicorn"
+            "pip install fastapi uvicorn psutil"
         )
 
 

@@ -18,20 +18,29 @@ from dpsql.errors import (
     Unavailable,
 )
 from dpsql.policy.model import Policy
-from dpsql.stops import BadValue, Failed, OutOfMemory, OutOfTime, Stop, TooLarge
+from dpsql.stops import (
+    BadValue,
+    Cancelled,
+    Failed,
+    Incident,
+    OutOfMemory,
+    OutOfTime,
+    Stop,
+    TooLarge,
+)
 
 _Result = TypeVar("_Result")
 _charged = ContextVar("charged", default=False)
 # Any other error may name a path or a host, or quote an engine.
 _FOR_ANYONE = (
     *(ProgrammingError, BudgetError, Denied, InternalError),
-    *(OutOfTime, OutOfMemory, TooLarge, BadValue),
+    *(OutOfTime, OutOfMemory, TooLarge, BadValue, Cancelled, Incident),
 )
 
 
 @dataclass(frozen=True)
 class Served:
-    """For an analyst who does not have the owner's rights."""
+    """For an analyst who does not have the owner's rights. The server keeps their time itself."""
 
     tell_owner: Callable[[Error], None]
     halt: deadline.Halt
@@ -44,7 +53,8 @@ def attempt(policy: Policy, work: Callable[[], _Result], served: Served | None =
     """
     before = _charged.set(False)
     try:
-        with deadline.within(policy.time_limit, served.halt if served else None):
+        seconds, halt = (math.inf, served.halt) if served else (policy.time_limit, None)
+        with deadline.within(seconds, halt):
             return work()
     except Exception as stop:
         if served and (why := _withheld(stop, served)):
@@ -65,6 +75,18 @@ def charge(pay: Callable[[], _Result]) -> _Result:
     paid = pay()
     _charged.set(True)
     return paid
+
+
+def cause_of(stop: Exception) -> str:
+    """Why a query failed on private rows, for the owner. It quotes no row."""
+    match stop:
+        case OutOfTime():
+            return "ran out of time"
+        case OutOfMemory() | MemoryError():
+            return "ran out of memory"
+        case OperationalError():
+            return "failed in the engine"
+    return "met a fault of dpsql's own"
 
 
 def _bill() -> str:
@@ -101,7 +123,7 @@ def _told(stop: Exception, policy: Policy) -> Error:
             return RefusedError(stop.limit, hint=stop.hint)
         case TooLarge():
             return OperationalError(f"The query was stopped: {stop.limit}. {stop.hint} {bill}")
-        case Failed():
+        case Failed() | Cancelled() | Incident():
             return OperationalError(f"{stop} {bill}")
     return InternalError(
         "dpsql met a fault of its own. The details are withheld, as they could quote a row. "

@@ -1,6 +1,7 @@
 """Lay out what the rounds released as a noisy table. Nothing here sees an exact result."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -40,6 +41,14 @@ def without_rows(table: NoisyTable) -> Data:
     values = [DataColumn(each.field.name, each.field.type, []) for each in table.outputs]
     values += _in_place_of_score(table, ())
     return Data(table.name, [*keys(table, []), DataColumn(GROUPING_SET, "INTEGER", []), *values])
+
+
+def without_values(table: NoisyTable) -> Data:
+    """The same with a row for each listed group, unless winners are chosen among those."""
+    groups = () if table.contest else table.groups or ()
+    listed = {column.name: column for column in keys(table, groups)}
+    nulls = (replace(c, values=[None] * len(groups)) for c in without_rows(table).columns)
+    return Data(table.name, [listed.get(column.name, column) for column in nulls])
 
 
 def without_intervals(table: NoisyTable, data: Data) -> Data:

@@ -1,6 +1,6 @@
 """analyse → plan → charge → measure → noise → release → answer"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,11 +9,12 @@ from functools import partial
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Row, listing
 from dpsql.curator.attempt import charge
-from dpsql.curator.columns import noisy_data, without_intervals, without_rows
+from dpsql.curator.columns import noisy_data, without_intervals, without_rows, without_values
 from dpsql.curator.exact import rounds
 from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
 from dpsql.curator.notes.table import notes
+from dpsql.curator.overseer import UNWATCHED, Overseer
 from dpsql.curator.sizes import limit_listed
 from dpsql.engines import Engine, Reading
 from dpsql.engines.opening import open_engine
@@ -30,21 +31,33 @@ from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.planner import plan
 from dpsql.sql.data import Data, Field
 from dpsql.sql.trees import Expr
+from dpsql.timing.allowance import Timetable
+from dpsql.timing.machine import Machine, calibrate
+
+UNKEPT = "This answer could not be written to the ledger, so history will not have it."
 
 
 class Curator:
     """Stands between one policy's data and its analysts. Threads can share it."""
 
-    def __init__(self, policy: Policy, engine: Callable[[Policy], Engine] = open_engine) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        engine: Callable[[Policy], Engine] = open_engine,
+        machine: Machine | None = None,
+    ) -> None:
         self.policy = policy
         with ExitStack() as opened, ThreadPoolExecutor(1) as meanwhile:
-            sealed = meanwhile.submit(Sealed, policy.memory_limit)
+            sealed = meanwhile.submit(Sealed, policy.memory_limit, policy.disk_limit)
             self._engine = engine(policy)
             opened.callback(self._engine.close)
             self.schema = fit(self.policy, self._engine.columns)
             self._sandbox = Sandbox(sealed.result(), self.schema, self._engine)
             opened.callback(self._sandbox.close)
             self.ledger = Ledger(self.policy.ledger, self.policy.budget, self.policy.accounting)
+            self._timetable = machine and Timetable(
+                machine, self._engine, self._sandbox, self.schema
+            )
             self.close = opened.pop_all().close
 
     def plan(self, query: str, parameters: Sequence[object], offer: Cost) -> Plan:
@@ -79,31 +92,52 @@ class Curator:
             planned = self.plan(query, (), offer)
             return Preview(planned.cost, forecasts(planned))
 
+    def calibrate(self) -> Machine:
+        return calibrate(self._engine, self.schema)
+
+    def allowances(self, planned: Plan) -> Mapping[str, float]:
+        """The seconds for each noisy table on the machine, if one was given."""
+        return self._timetable.allowances(planned) if self._timetable else {}
+
+    def rehearse(self, planned: Plan, see: Callable[[Sequence[Row]], None]) -> None:
+        """Run the release with NULL for each noisy value, which shows the rows that are sure."""
+        self._sandbox.release(planned.release, *map(without_values, planned.tables), see=see)
+
     def answer(
-        self, query: str, parameters: Sequence[object], offer: Cost, payer: Payer | None = None
+        self,
+        query: str,
+        parameters: Sequence[object],
+        offer: Cost,
+        payer: Payer | None = None,
+        overseer: Overseer = UNWATCHED,
     ) -> Answer:
         """The charge is durable before the query reads a private row, and is never refunded."""
         with self._engine.snapshot():
-            return self._answer(query, parameters, offer, payer or self.ledger)
+            return self._answer(query, parameters, offer, payer or self.ledger, overseer)
 
     def _answer(
-        self, query: str, parameters: Sequence[object], offer: Cost, payer: Payer
+        self,
+        query: str,
+        parameters: Sequence[object],
+        offer: Cost,
+        payer: Payer,
+        overseer: Overseer,
     ) -> Answer:
         planned = self.plan(query, parameters, offer)
         for name in planned.sources:
             self._engine.refresh(name)
         if not planned.tables:
             self._sandbox.prepare(planned.release)
-            return self._run(planned, lambda: False)
+            return self._run(planned, lambda: False, overseer)
         self._bind(planned)
+        overseer.admit(planned)
         entry = charge(lambda: payer.charge(planned.cost, query, parameters))
         bill = _Bill(payer, entry, planned)
-        answer = replace(self._run(planned, bill.pay_delta), cost=bill.cost)
+        answer = replace(self._run(planned, bill.pay_delta, overseer), cost=bill.cost)
         try:
             payer.keep(bill.entry, answer)
         except OperationalError:  # it is paid for, so it is still due
-            unkept = "This answer could not be written to the ledger, so history will not have it."
-            return replace(answer, notes=[*answer.notes, unkept])
+            return replace(answer, notes=[*answer.notes, UNKEPT])
         return answer
 
     def _bind(self, planned: Plan) -> dict[str, str | None]:
@@ -115,18 +149,20 @@ class Curator:
         self._sandbox.heading("answer", planned.release, *noisy)
         return translations
 
-    def _run(self, planned: Plan, pay_delta: Callable[[], bool]) -> Answer:
+    def _run(
+        self, planned: Plan, pay_delta: Callable[[], bool], overseer: Overseer = UNWATCHED
+    ) -> Answer:
         noisy, outputs, told = list[Data](), list[Released](), list(planned.notes)
         for table in planned.tables:
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
-            with self._engine.reading() as measure:
+            with overseer.private_span(table.name), self._engine.reading() as measure:
                 known = rounds.run(table, partial(_with, inputs, measure), pay_delta)
             data = noisy_data(table, known)
             noisy.append(without_intervals(table, data))
             outputs += (Released(table, known, data, output) for output in table.outputs)
             told += notes(table, known)
-        types, rows = self._sandbox.release(planned.release, *noisy)
+        types, rows = self._sandbox.release(planned.release, *noisy, see=overseer.see)
         width, margins = len(planned.names), Margins(planned, outputs)
         return Answer(
             [Field(*pair) for pair in zip(planned.names, types[:width], strict=True)],

@@ -15,7 +15,7 @@ def limit_listed(tables: Sequence[NoisyTable], memory_limit: int | None) -> None
     groups = sum(len(table.groups or ()) for table in tables)
     _limit(values := sum(len(table.groups or ()) * len(table.outputs) for table in tables))
     if memory_limit and groups * _BYTES_A_GROUP + values * _BYTES_A_VALUE > memory_limit:
-        limit = f"{groups:,} groups with {values:,} noisy values would not fit the policy's"
+        limit = f"{groups:,} groups with {values:,} noisy values would not fit a query's"
         raise TooLarge(f"{limit} memory_limit of {memory_limit / 1e6:,.0f} MB", _HINT)
 
 

@@ -3,10 +3,10 @@
 import codecs
 import datetime as dt
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -26,6 +26,7 @@ from dpsql.policy.model import (
 )
 from dpsql.policy.section import Place, Section
 from dpsql.policy.server import read_serving
+from dpsql.policy.sizes import valid_bytes
 from dpsql.policy.urls import SCHEMES, WHERE_URLS_GO, is_url, shown
 from dpsql.privacy.accounting import Accounting, Cost, exact, valid_delta, valid_epsilon
 from dpsql.sql.types import fold
@@ -33,7 +34,6 @@ from dpsql.sql.types import fold
 MAX_BYTES = 10_000_000
 MAX_ROWS = 1_000_000_000
 MAX_BOUND = 1e100
-MIN_MEMORY, MAX_MEMORY = 256 * 10**6, 10**15
 DEFAULT_TIME_LIMIT = 3600.0  # a query that is stopped loses its ε, so this errs on the long side
 
 _Named = TypeVar("_Named", Table, Declared)
@@ -66,8 +66,9 @@ def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Polic
     for table in tables.values():
         _check_path_to_person(table, tables)
     engine = root.section("engine").only(("url", "memory_limit", "time_limit"))
-    (database, url), memory = _engine(engine, folder), engine.checked("memory_limit", _bytes, None)
-    seconds = engine.checked("time_limit", _seconds, DEFAULT_TIME_LIMIT)
+    database, url = _engine(engine, folder)
+    memory = engine.checked("memory_limit", partial(valid_bytes, least="256MB"), None)
+    seconds = engine.checked("time_limit", _seconds, None)
     return Policy(
         place=place,
         folder=folder,
@@ -78,7 +79,7 @@ def from_entries(entries: dict[str, Any], path: str | os.PathLike[str]) -> Polic
         database=database,
         url=url,
         memory_limit=memory,
-        time_limit=seconds,
+        time_limit=seconds or DEFAULT_TIME_LIMIT,
         server=read_serving(root.section("server"), seconds),
         tables=tables,
     )
@@ -141,19 +142,6 @@ def _engine(engine: Section, folder: Path) -> tuple[Path | None, str]:
         )
         raise engine.place.at("url").error("names no engine that dpsql knows", fix)
     return folder / os.path.expanduser(file) if file else None, ""
-
-
-def _bytes(value: object) -> int | None:
-    size = r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*([MGT])(i?)B\s*"
-    if not (
-        found := isinstance(value, str) and re.fullmatch(size, value, re.IGNORECASE | re.ASCII)
-    ):
-        raise ValueError(f'cannot be {value!r}. Write a size such as "2GB" or "512MiB"')
-    number, prefix, binary = found.groups()
-    unit: int = (1024 if binary else 1000) ** "_KMGT".index(prefix.upper())
-    if not MIN_MEMORY <= (total := int(float(number) * unit)) <= MAX_MEMORY:
-        raise ValueError(f'cannot be {value!r}. Write a size from "256MB" to "1000TB"')
-    return total
 
 
 def _seconds(value: object) -> float:

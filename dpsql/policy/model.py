@@ -121,6 +121,7 @@ class Policy:
     time_limit: float  # seconds for one query, which may be infinite
     server: Serving
     tables: Mapping[str, Table]  # by folded name
+    disk_limit: int | None = None  # bytes that a DuckDB may spill; a server sets it
 
     @property
     def referenced(self) -> set[Key]:

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from dpsql.errors import Error
 from dpsql.server.desk import Desk
 from dpsql.server.gate import Gate
-from dpsql.server.limits import Workers
+from dpsql.server.limits import Jobs
 from dpsql.server.replies import Rejected, failure
 from dpsql.server.routes import routes
 
@@ -23,7 +23,7 @@ _NOT_JSON = "The body must be a JSON object, sent with Content-Type: application
 _LONGEST_NAME = 60
 
 
-def application(desk: Desk, workers: Workers) -> ASGIApp:
+def application(desk: Desk, jobs: Jobs) -> ASGIApp:
     app = _Described(
         title="dpsql",
         version="1",
@@ -34,7 +34,7 @@ def application(desk: Desk, workers: Workers) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(routes(desk, workers))
+    app.include_router(routes(desk, jobs))
     for kind in (Error, Rejected, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _failed)
     files = {"/health": (b'{"status":"ok"}', "application/json"), **_page()}

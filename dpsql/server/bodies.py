@@ -33,6 +33,16 @@ class PreviewRequest(_Request):
     delta: _Delta = None
 
 
+class CancelRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)  # a misspelt key must not mean all
+
+    key: str | None = Field(None, min_length=1, description="The query's Idempotency-Key.")
+
+
+class CancelReply(BaseModel):
+    cancelled: int = Field(description="How many queries were told to stop.")
+
+
 class AnswerReply(BaseModel):
     columns: list[data.Field]
     rows: list[list[Any]] = Field(description=_TAGGED)
@@ -64,6 +74,7 @@ class Entry(BaseModel):
     parameters: list[Any]
     cost: Cost
     answered: bool
+    incident: bool = Field(description="It failed in a way that private rows could decide.")
 
 
 class HistoryReply(BaseModel):
@@ -77,6 +88,7 @@ class Problem(BaseModel):
         "request",
         "token",
         "budget",
+        "suspended",
         "unanswered",
         "too_large",
         "failed",

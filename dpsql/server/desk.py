@@ -1,78 +1,115 @@
-"""All that a served analyst can ask. Each method blocks, and is run through `Desk.do`."""
+"""All that a served analyst can ask. Each method blocks, and raises only what they may read."""
 
-import logging
 import os
-import threading
-import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
-from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
-from dpsql.answer import Answer
 from dpsql.curator.attempt import Served, attempt
 from dpsql.curator.curator import Curator
 from dpsql.deadline import Halt
-from dpsql.errors import OperationalError, RefusedError
+from dpsql.engines.folders import private_folder
+from dpsql.engines.opening import open_engine
+from dpsql.errors import OperationalError
 from dpsql.ledger import Account, Analyst, Analysts, Claim
 from dpsql.policy.load import load
+from dpsql.policy.model import Policy
 from dpsql.privacy.accounting import Cost, changed
-from dpsql.rewrite.forecast import Preview
+from dpsql.server.capacity import capacity_for
+from dpsql.server.job import Job, log
+from dpsql.server.lease import Workforce, leased
+from dpsql.server.messages import Ask, Recall, Reply, Setup
+from dpsql.server.pool import Pool
+from dpsql.server.turns import AllAtOnce, Turns
+from dpsql.server.worker import recalled
 from dpsql.session.catalog import catalog_of
 
 _Result = TypeVar("_Result")
-log = logging.getLogger("dpsql.server")
+_SHORT_ANSWER = 200_000  # characters
+_NOBODY = 0  # no analyst's id
 
 
 class Desk:
-    def __init__(self, curator: Curator) -> None:
-        self._curator, self.halt = curator, Halt()
+    """Has the ledger. The sources are read by workers."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.serving, self.halt = policy, policy.server, Halt()
         self._served = Served(lambda error: log.error("%s", error), self.halt)
-        self.serving = curator.policy.server
-        self.catalog = catalog_of(curator.policy, curator.schema)
         self._policy_seen: object = None  # the state of its file when that was last read
+        with ExitStack() as opened:
+            folder, remove = private_folder(self)
+            opened.callback(remove)
+            self.capacity = capacity_for(policy, folder)
+            setup = self._setup(folder)
+            pool = Pool(self.capacity, folder, has_remote_engine=bool(policy.url))
+            opened.callback(pool.close)
+            opened.callback(self.halt)
+            turns = AllAtOnce() if self.serving.trust_analysts_with_timing else Turns()
+            self._force = Workforce(pool, turns, self.capacity, setup, self.halt)
+            self._start_a_worker()
+            self.close = opened.pop_all().close
 
     def do(self, work: Callable[[], _Result]) -> _Result:
-        """Within the time limit, and with no error that only the owner may read."""
-        return attempt(self._curator.policy, work, self._served)
+        """With no error that only the owner may read."""
+        return attempt(self._force.setup.policy, work, self._served)
 
     def analyst(self, digest: str) -> Analyst | None:
         """The ledger is asked each time, so a change of tokens takes effect at once."""
-        if found := Analysts(self._curator.ledger).holding(digest):
+        if found := Analysts(self.ledger).holding(digest):
             self._require_same_policy()
         return found
 
     def account(self, analyst: Analyst, claim: Claim | None = None) -> Account:
-        return Account(self._curator.ledger, analyst, claim)
+        return Account(self.ledger, analyst, claim)
 
-    def query(
-        self, account: Account, sql: str, parameters: Sequence[object], offer: Cost, pace: "Pace"
-    ) -> tuple[Answer, bool]:
-        """The answer, and whether it had been paid for before."""
-        if paid := account.paid_answer():
-            return paid, True
-        if isinstance(found := _statement(sql), Explain):
-            return self.explain(sql, parameters, offer), False
-        payer = _Paying(account, pace, self.serving.min_epsilon)
-        return self._curator.answer(found.text, parameters, offer, payer), False
+    def job(self, analyst: Analyst, claim: Claim | None = None) -> Job:
+        return Job(self._force, self.account(analyst, claim))
 
-    def explain(self, sql: str, parameters: Sequence[object], offer: Cost) -> Answer:
-        return self._curator.explain(_statement(sql).text, parameters, offer, translated=False)
+    def query(self, job: Job, ask: Ask) -> Reply:
+        """Its answer, which is the kept one if its key has been paid for."""
+        try:
+            paid = job.account.paid_text()
+            found = self._decoded(Recall(*paid)) if paid else ask
+            return found if isinstance(found, Reply) else job.run(found)
+        finally:
+            job.end()
 
-    def preview(self, sql: str, epsilons: Sequence[float], delta: float | None) -> list[Preview]:
-        query, offers = _statement(sql).text, [self.offer(each, delta) for each in epsilons]
-        return [self._curator.preview(query, offer) for offer in offers]
+    def recall(self, account: Account, number: int) -> Reply | Recall | None:
+        text = account.answer_text(number)
+        return None if text is None else self._decoded(Recall(text, None))
 
     def offer(self, epsilon: float | None, delta: float | None) -> Cost:
         return changed(self.catalog.query, epsilon, delta)
 
-    def pace(self) -> "Pace":
-        return Pace(self.serving.time_step, self.halt.called)
+    def _decoded(self, kept: Recall) -> Reply | Recall:
+        """A long answer is left to a worker, as other requests would wait while it is decoded."""
+        with self.ledger.file.explained():
+            return recalled(kept) if len(kept.text) <= _SHORT_ANSWER else kept
+
+    def _setup(self, folder: str) -> Setup:
+        """Open the policy here once, for what all workers share."""
+        policy = replace(
+            self._policy,
+            memory_limit=self.capacity.memory,
+            disk_limit=self.capacity.disk,
+            time_limit=self.serving.time_limit,
+        )
+        os.mkdir(store := os.path.join(folder, "store"))
+        with closing(Curator(policy, partial(open_engine, store=store))) as curator:
+            self.ledger, self.catalog = curator.ledger, catalog_of(policy, curator.schema)
+            machine = None if self.serving.trust_analysts_with_timing else curator.calibrate()
+        return Setup(policy, machine, store, dict(os.environ))
+
+    def _start_a_worker(self) -> None:
+        with leased(self._force, _NOBODY, self._force.check_running) as lease:
+            if failure := lease.open():
+                raise OperationalError(failure.for_owner or "A worker cannot open the policy.")
 
     def _require_same_policy(self) -> None:
         """An owner who lowers the budget or hides a column must not find that ignored."""
-        policy, state = self._curator.policy, object()
+        policy, state = self._policy, object()
         with suppress(OSError):
             stat = os.stat(policy.place.file)
             state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
@@ -80,50 +117,3 @@ class Desk:
             if load(policy.place.file) != policy:
                 raise OperationalError("The policy has changed. Restart the server to use it.")
             self._policy_seen = state
-
-
-class Pace:
-    """Rounds the time that one query takes up to a step."""
-
-    def __init__(self, step: float, halted: threading.Event) -> None:
-        self._step, self._halted, self._start = step, halted, time.monotonic()
-        self._has_ended = False
-
-    def wait(self) -> None:
-        if self._step:
-            self._halted.wait(self._step - (time.monotonic() - self._start) % self._step)
-
-    def end(self) -> None:
-        if not self._has_ended:
-            self.wait()
-        self._has_ended = True
-
-
-@dataclass(frozen=True)
-class _Paying:
-    """Once rows are read, a write to the ledger waits for a step too: other requests can see it."""
-
-    account: Account
-    pace: Pace
-    min_epsilon: float
-
-    def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
-        if cost.epsilon < self.min_epsilon:
-            reason = f"this server takes no query below ε = {self.min_epsilon!r}"
-            raise RefusedError(reason, hint=f"Write  SET epsilon = {self.min_epsilon!r}")
-        return self.account.charge(cost, query, parameters)
-
-    def add_delta(self, id_: int, delta: float) -> bool:
-        self.pace.wait()
-        return self.account.add_delta(id_, delta)
-
-    def keep(self, id_: int, answer: Answer) -> None:
-        self.pace.end()
-        self.account.keep(id_, answer)
-
-
-def _statement(sql: str) -> Query | Explain:
-    if isinstance(found := classify(sql), Set):
-        hint = "Send `epsilon` and `delta` with each query."
-        raise RefusedError("a server keeps no setting between requests", hint=hint)
-    return found

@@ -97,7 +97,10 @@ async def _whole_body(request: Request) -> Receive:
     except TimeoutError:
         raise Rejected(408, "request", f"A body must come within {BODY_SECONDS} seconds.") from None
 
+    unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
     async def again() -> Message:
-        return {"type": "http.request", "body": bytes(body)}
+        """After the body, it tells when the client has gone."""
+        return unread.pop() if unread else await request.receive()
 
     return again

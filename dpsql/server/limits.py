@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from starlette.responses import Response
 
 from dpsql.policy.server import Serving
+from dpsql.server.job import Job
 from dpsql.server.replies import Rejected
 
 
@@ -51,35 +52,48 @@ class Places:
             self.free(analyst)
 
 
-class Workers:
-    """Has a thread for each place, so that no work waits behind other work."""
+class Jobs:
+    """The requests that need a worker. Each has a thread here, from its coming to its reply."""
 
     def __init__(self, serving: Serving) -> None:
         self._most, self._places = serving.queries, Places(serving.queries_per_analyst, "queries")
-        self._pool = ThreadPoolExecutor(serving.queries, thread_name_prefix="dpsql")
-        self._by_key: dict[tuple[int, str | None], asyncio.Future[Response]] = {}
+        self._threads = ThreadPoolExecutor(serving.queries, thread_name_prefix="dpsql")
+        self._running: dict[Job, asyncio.Future[Response]] = {}
 
-    async def run(self, analyst: int, work: Callable[[], Response], key: str | None) -> Response:
-        """Work keeps its place until it ends, even if its caller has gone.
+    async def run(self, job: Job, work: Callable[[], Response]) -> Response:
+        """A job keeps its place until it ends, even if its caller has gone.
 
-        A retry waits for the work with its idempotency key, and so finds that answer kept.
+        A retry waits for the job with its idempotency key, and so finds that answer kept.
         """
-        while key and (earlier := self._by_key.get((analyst, key))):
-            await asyncio.wait([earlier])  # which yields even if that is done
-        if self._places.held.total() >= self._most:
-            raise _busy(f"The server runs at most {self._most:,} queries at once.")
+        analyst, claim = job.account.analyst.id, job.account.claim
+        while claim and (earlier := self._of(analyst, claim.key)):
+            await asyncio.wait([self._running[earlier[0]]])  # which yields even if that is done
+        if len(self._running) >= self._most:
+            raise _busy(f"The server takes at most {self._most:,} queries at once.")
         self._places.take(analyst)
-        self._by_key[analyst, key] = started = asyncio.wrap_future(self._pool.submit(work))
+        self._running[job] = started = asyncio.wrap_future(self._threads.submit(work))
 
         def ended(_: object) -> None:
             self._places.free(analyst)
-            self._by_key.pop((analyst, key), None)
+            del self._running[job]
 
         started.add_done_callback(ended)
         return await asyncio.shield(started)
 
+    def cancel(self, analyst: int, key: str | None) -> int:
+        """Stop the analyst's job with that key, or all of theirs, and say how many there were."""
+        for job in (found := self._of(analyst, key)):
+            job.cancelled = True
+        return len(found)
+
     def close(self) -> None:
-        self._pool.shutdown()
+        self._threads.shutdown()
+
+    def _of(self, analyst: int, key: str | None) -> list[Job]:
+        own = (job for job in self._running if job.account.analyst.id == analyst)
+        return [
+            job for job in own if not key or (job.account.claim and job.account.claim.key == key)
+        ]
 
 
 def _busy(limit: str) -> Rejected:

@@ -10,21 +10,20 @@ from dataclasses import dataclass
 from types import FrameType
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from dpsql.curator.curator import Curator
 from dpsql.errors import OperationalError
 from dpsql.server.app import application
-from dpsql.server.desk import Desk, log
-from dpsql.server.limits import Workers
+from dpsql.server.connections import Door, impatient
+from dpsql.server.desk import Desk
+from dpsql.server.job import log
+from dpsql.server.limits import Jobs
 
 GRACE_SECONDS = 10  # that running queries are given when the server is stopped
-IDLE_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Listener:
-    socket: socket.socket
+    socket: Door
     certificate: str | None
     key: str | None
 
@@ -53,7 +52,7 @@ def listen(
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         family, type_, protocol, _, address = min(found, key=lambda each: each[0])  # IPv4 first
-        taken = socket.socket(family, type_, protocol)
+        taken = Door(family, type_, protocol)
         try:
             taken.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
             taken.bind(address)
@@ -69,14 +68,16 @@ def listen(
 
 
 class Server(uvicorn.Server):
-    def __init__(self, curator: Curator, listener: Listener) -> None:
-        self._desk, self._listener = Desk(curator), listener
-        self._workers = Workers(curator.policy.server)
+    def __init__(self, desk: Desk, listener: Listener) -> None:
+        self._desk, self._listener = desk, listener
+        self._jobs = Jobs(desk.serving)
         config = uvicorn.Config(
-            application(self._desk, self._workers),
+            application(self._desk, self._jobs),
             ssl_certfile=listener.certificate,
             ssl_keyfile=listener.key,
-            http=_Impatient,
+            http=impatient(listener.socket),
+            loop="asyncio",  # uvloop would not ask the socket to accept
+            backlog=listener.socket.backlog,
             lifespan="off",
             ws="none",
             proxy_headers=False,
@@ -90,7 +91,7 @@ class Server(uvicorn.Server):
         listener.socket.listen()
 
     def answer_until_stopped(self) -> None:
-        with closing(self._workers):
+        with closing(self._jobs):
             try:
                 self.run([self._listener.socket])
             finally:
@@ -107,26 +108,6 @@ class Server(uvicorn.Server):
             log.warning("Stopping: queries have %d s to end. Ctrl-C ends them now.", GRACE_SECONDS)
         asyncio.get_running_loop().call_later(GRACE_SECONDS, self._desk.halt)
         await super().shutdown(sockets)
-
-
-class _Impatient(H11Protocol):
-    """Drops a connection on which no request is under way. uvicorn waits for headers for ever."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._look(idle_after=self)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._next_look.cancel()
-        super().connection_lost(exc)
-
-    def _look(self, idle_after: object) -> None:
-        """`idle_after` is the request that had ended at the last look, or None if none had come."""
-        is_idle = self.cycle is None or self.cycle.response_complete
-        if is_idle and self.cycle is idle_after:
-            self.transport.close()
-        state = self.cycle if is_idle else self
-        self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, state)
 
 
 def _check_certificate(certificate: str, key: str | None) -> None:

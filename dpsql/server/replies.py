@@ -5,8 +5,8 @@ from collections.abc import Callable
 from starlette.responses import Response
 
 from dpsql.errors import Error
+from dpsql.server.messages import Reply
 from dpsql.session import wire
-from dpsql.tagged import dumps
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -20,7 +20,11 @@ class Rejected(Exception):
 
 
 def reply(body: wire.Json, status: int = 200) -> Response:
-    return Response(dumps(body, allow_nan=False), status, _HEADERS.get(status), "application/json")
+    return response(Reply.of(body, status))
+
+
+def response(given: Reply) -> Response:
+    return Response(given.body, given.status, _HEADERS.get(given.status), "application/json")
 
 
 def failure(error: Error | Rejected) -> Response:

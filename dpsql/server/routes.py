@@ -1,5 +1,6 @@
 """Version 1 of the API. The gate has found the analyst before any of these runs."""
 
+import asyncio
 import hashlib
 import json
 from collections.abc import Callable
@@ -8,15 +9,15 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from dpsql.errors import RefusedError
 from dpsql.ledger import Analyst, Claim
 from dpsql.server import bodies
 from dpsql.server.desk import Desk
-from dpsql.server.limits import Workers
-from dpsql.server.replies import Rejected, failure, outcome, reply
+from dpsql.server.job import Job
+from dpsql.server.limits import Jobs
+from dpsql.server.messages import Ask, Forecast, Reply
+from dpsql.server.replies import Rejected, outcome, reply, response
 from dpsql.session import wire
 from dpsql.session.catalog import Catalog
-from dpsql.tagged import untagged
 
 _PAGE, _MAX_NUMBER = 1000, 10**18
 _Key = Annotated[
@@ -29,53 +30,46 @@ _Key = Annotated[
 ]
 
 
-def routes(desk: Desk, workers: Workers) -> APIRouter:
+def routes(desk: Desk, jobs: Jobs) -> APIRouter:
     failures = {"model": bodies.ErrorReply, "description": "No answer; `type` says why."}
     api = APIRouter(prefix="/v1", responses={"default": failures})
 
-    async def run(request: Request, work: Callable[[], wire.Json]) -> Response:
-        return await in_a_place(request, lambda: desk.do(lambda: reply(work())))
-
-    async def in_a_place(
-        request: Request, work: Callable[[], Response], key: str | None = None
+    async def run(
+        request: Request, work: Callable[[Job], Reply], claim: Claim | None = None
     ) -> Response:
-        return await workers.run(_analyst(request).id, lambda: outcome(work), key)
+        job = desk.job(_analyst(request), claim)
+        watching = asyncio.create_task(_abandon_when_gone(request, job))
+        try:
+            return await jobs.run(
+                job, lambda: outcome(lambda: desk.do(lambda: response(work(job))))
+            )
+        finally:
+            watching.cancel()
+
+    def asked(body: bodies.QueryRequest, *, plan_only: bool = False) -> Ask:
+        return Ask(body.sql, body.parameters, desk.offer(body.epsilon, body.delta), plan_only)
 
     @api.post("/query", response_model=bodies.AnswerReply)
     async def query(request: Request, body: bodies.QueryRequest, key: _Key = None) -> Response:
         """Run a query, and charge it to the analyst's budget and the total."""
-        pace = desk.pace()
-
-        def ask() -> Response:
-            account = desk.account(_analyst(request), Claim(key, _digest(body)) if key else None)
-            offer = desk.offer(body.epsilon, body.delta)
-            answer, replayed = desk.query(account, body.sql, _parameters(body), offer, pace)
-            return reply(wire.answer_to(answer, replayed=replayed))
-
-        def paced() -> Response:
-            try:
-                return desk.do(ask)
-            finally:
-                pace.end()
-
-        return await in_a_place(request, paced, key)
+        claim = Claim(key, desk.do(lambda: _digest(body))) if key else None
+        return await run(request, lambda job: desk.query(job, asked(body)), claim)
 
     @api.post("/explain", response_model=bodies.AnswerReply)
     async def explain(request: Request, body: bodies.QueryRequest) -> Response:
         """A query's plan, a line to a row. Free."""
-
-        def ask() -> wire.Json:
-            offer = desk.offer(body.epsilon, body.delta)
-            return wire.answer_to(desk.explain(body.sql, _parameters(body), offer))
-
-        return await run(request, ask)
+        return await run(request, lambda job: job.run(asked(body, plan_only=True)))
 
     @api.post("/preview", response_model=bodies.PreviewReply)
     async def preview(request: Request, body: bodies.PreviewRequest) -> Response:
         """A query's cost and expected margins at each ε. Free."""
-        return await run(
-            request, lambda: wire.previews_to(desk.preview(body.sql, body.epsilons, body.delta))
-        )
+        offers = [desk.offer(epsilon, body.delta) for epsilon in body.epsilons]
+        return await run(request, lambda job: job.run(Forecast(body.sql, offers)))
+
+    @api.post("/cancel", response_model=bodies.CancelReply)
+    async def cancel(request: Request, body: bodies.CancelRequest) -> Response:
+        """Stop one of the analyst's running queries, or all. What is charged stays charged."""
+        return reply({"cancelled": jobs.cancel(_analyst(request).id, body.key)})
 
     @api.get("/schema", response_model=Catalog)
     def schema() -> Response:
@@ -97,22 +91,33 @@ def routes(desk: Desk, workers: Workers) -> APIRouter:
     ) -> Response:
         """The analyst's latest paid queries, or the latest before a number."""
         account = desk.account(_analyst(request))
-        return await run(request, lambda: wire.entries_to(*account.entries(limit, before)))
+
+        def find() -> Response:
+            return reply(wire.entries_to(*account.entries(limit, before)))
+
+        return await run_in_threadpool(desk.do, find)
 
     @api.get("/history/{number}", response_model=bodies.AnswerReply)
     async def answer(
         request: Request, number: Annotated[int, Path(ge=0, le=_MAX_NUMBER)]
     ) -> Response:
         """One of the analyst's paid answers again. Free."""
-
-        def find() -> Response:
-            if kept := desk.account(_analyst(request)).answer(number):
-                return reply(wire.answer_to(kept))
-            return failure(Rejected(404, "request", f"You have no answer numbered {number}."))
-
-        return await in_a_place(request, lambda: desk.do(find))
+        account = desk.account(_analyst(request))
+        if (
+            found := await run_in_threadpool(desk.do, lambda: desk.recall(account, number))
+        ) is None:
+            raise Rejected(404, "request", f"You have no answer numbered {number}.")
+        if isinstance(found, Reply):
+            return response(found)
+        return await run(request, lambda job: job.run(found))
 
     return api
+
+
+async def _abandon_when_gone(request: Request, job: Job) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    job.abandoned = True
 
 
 def _analyst(request: Request) -> Analyst:
@@ -124,11 +129,3 @@ def _digest(body: bodies.QueryRequest) -> str:
     """The ledger keeps it, so it must stay the same in later releases."""
     asked = json.dumps([body.sql, body.parameters, body.epsilon, body.delta])
     return hashlib.sha256(asked.encode()).hexdigest()
-
-
-def _parameters(body: bodies.QueryRequest) -> list[object]:
-    try:
-        return list(untagged(body.parameters))
-    except ValueError:
-        hint = 'Send a number, text, null, or an object such as {"date": "2025-01-31"}.'
-        raise RefusedError("a parameter cannot be read", hint=hint) from None

@@ -159,6 +159,7 @@ def test_a_second_ctrl_c_ends_a_running_query_and_tells_its_analyst(run, tmp_pat
     write(tmp_path, {}, POLICY + public, BUDGET)
     token = run("token", "add", "ann", "--epsilon", "2")[1]
     forever = f"SELECT SUM(n * a.id + b.id * c.id * d.id) FROM ({COUNT}), p a, p b, p c, p d"
+    forever += " WHERE n > 0"  # or its rehearsal, before the charge, would be what runs
     with started("serve", "--port", "0") as process, ThreadPoolExecutor(1) as pool:
         con = dpsql.connect(found_in(process.stderr, r"http://\S+")[0], token=token)
         asked = pool.submit(con.cursor().execute, forever)

@@ -1,11 +1,13 @@
 import itertools
-import threading
 from contextlib import ExitStack
-from types import SimpleNamespace
 
+import misbehaving
 import pytest
+from misbehaving import wait_for
 from serving import serving
 from support import one_table, write
+
+from dpsql.server import children
 
 TABLES = {
     "t": "SELECT i AS id, i % 3 AS k, 'secret ' || i AS phone FROM range(300) t(i)",
@@ -17,37 +19,21 @@ POLICY = one_table('unit = "id"\nmax_rows = 1', "phone.hidden = true") + (
 
 
 @pytest.fixture
-def serve(tmp_path):
+def serve(tmp_path, monkeypatch):
     """serve(settings): a server on a small policy of its own, with a token for `ann`."""
-    numbers = itertools.count()
+    numbers, folders = itertools.count(), []
+    monkeypatch.setattr(children, "begin_worker", misbehaving.begin)
     with ExitStack() as started:
 
-        def serve(settings="", budget="epsilon = 10\ndelta = 1e-4"):
-            head = f"[budget]\n{budget}\n{settings}\n"
-            policy = write(tmp_path / str(next(numbers)), TABLES, POLICY, head)
-            served = started.enter_context(serving(policy))
+        def serve(settings="", budget="epsilon = 10\ndelta = 1e-4", *, trusting=True):
+            folders.append(folder := tmp_path / str(next(numbers)))
+            policy = write(folder, TABLES, POLICY, f"[budget]\n{budget}\n{settings}\n")
+            served = started.enter_context(serving(policy, trusting=trusting))
             served.policy, served.ann = policy, served.add("ann", 5)
+            served.go = (folder / "go").touch  # lets the queries that are held go on
+            served.held = lambda n=1: wait_for(lambda: len(list(folder.glob("arrived-*"))) >= n)
             return served
 
         yield serve
-
-
-@pytest.fixture
-def hold(monkeypatch):
-    """hold(served): each query whose SQL has 777 stops in the engine until `go` is set."""
-    held = SimpleNamespace(arrived=threading.Semaphore(0), go=threading.Event())
-
-    def hold(served):
-        measure = served.curator._engine._measure
-
-        def waiting(kept, query, *tables):
-            if "<> 777" in query.sql():
-                held.arrived.release()
-                assert held.go.wait(60)
-            return measure(kept, query, *tables)
-
-        monkeypatch.setattr(served.curator._engine, "_measure", waiting)
-        return held
-
-    yield hold
-    held.go.set()
+        for folder in folders:
+            (folder / "go").touch()

@@ -1,20 +1,22 @@
 import json
 import socket
-import threading
-import time
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
+import misbehaving
 import pytest
 
-from dpsql.ledger import Account, account
-from dpsql.server import desk, gate, limits, listening
+from dpsql.ledger import account
+from dpsql.server import connections, desk, gate, limits, listening
 from dpsql.server.replies import Rejected
 from dpsql.session.wire import MAX_BODY_BYTES
 
 QUICK = {"sql": "SELECT COUNT(*) FROM t", "epsilon": 0.1}
-HELD = {"sql": "SELECT COUNT(*) FROM t WHERE k <> 777", "epsilon": 0.1}
+HELD = misbehaving.asking(misbehaving.HELD)
 
 
 def begin(connection, token, **headers):
@@ -46,25 +48,23 @@ def test_a_body_that_never_comes_is_given_up(serve, monkeypatch):
         assert connection.getresponse().status == 408
 
 
-def test_a_connection_with_no_whole_request_is_dropped_and_a_slow_query_is_not(
-    serve, hold, monkeypatch
-):
-    monkeypatch.setattr(listening, "IDLE_SECONDS", 1)
-    held = hold(served := serve())
+def test_a_connection_with_no_whole_request_is_dropped_and_a_slow_query_is_not(serve, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 1)
+    served = serve()
     with ThreadPoolExecutor(1) as pool:
         sent = pool.submit(served.send, "/v1/query", served.ann, HELD)
-        assert held.arrived.acquire(timeout=60)
+        served.held()
         for start in (b"", b"GET /hea"):
             with socket.create_connection(("127.0.0.1", int(served.url.split(":")[2])), 60) as idle:
                 idle.sendall(start)
                 assert idle.recv(1) == b""
-        held.go.set()
+        served.go()
     assert sent.result().status == 200
 
 
 def test_replies_that_are_not_read_count_as_open_requests(serve):
     served = serve("[server]\nqueries_per_analyst = 1")
-    large = json.dumps({"sql": "SELECT lpad('', 999, 'x') FROM p a, p b WHERE b.i < 20"}).encode()
+    large = json.dumps({"sql": "SELECT lpad('', 999, 'x') FROM p a, p b WHERE b.i < 19"}).encode()
     with ExitStack() as opened:
         for _ in range(4):
             connection = opened.enter_context(served.connection())
@@ -72,16 +72,24 @@ def test_replies_that_are_not_read_count_as_open_requests(serve):
             connection.send(large)
             assert (reply := opened.enter_context(connection.getresponse())).status == 200
         assert served.send("/v1/budget", served.ann).status == 429
-        assert len(json.load(reply)["rows"]) == 20_000
+        assert len(json.load(reply)["rows"]) == 19_000
         assert served.send("/v1/budget", served.ann).status == 200
 
 
 def test_the_least_epsilon_holds_for_paid_queries(serve):
-    served = serve("[server]\nmin_epsilon = 0.1")
+    served = serve("[server]\nmin_epsilon = 0.1", trusting=False)
     small = served.send("/v1/query", served.ann, QUICK | {"epsilon": 0.09})
     assert (small.status, served.ledger.entries()) == (400, [])
     assert served.send("/v1/query", served.ann, QUICK).status == 200
     assert served.send("/v1/query", served.ann, {"sql": "SELECT 1", "epsilon": 0.01}).status == 200
+
+
+def test_by_default_a_budget_buys_five_hundred_queries_at_most(serve):
+    served = serve(trusting=False)
+    small = served.send("/v1/query", served.ann, QUICK | {"epsilon": 0.0099})
+    assert (small.status, served.ledger.entries()) == (400, [])
+    assert small.json["error"]["hint"] == "Write  SET epsilon = 0.01"
+    assert served.send("/v1/query", served.ann, QUICK | {"epsilon": 0.01}).status == 200
 
 
 @pytest.mark.parametrize(
@@ -122,93 +130,103 @@ def test_a_rate_fills_again_but_is_not_saved_up(clock):
             rates.take("ann")
 
 
-def test_slow_queries_hold_up_nobody_until_the_places_are_taken(serve, hold):
-    held = hold(served := serve("[server]\nqueries_per_analyst = 2\nqueries = 3"))
+def test_slow_queries_hold_up_nobody_until_the_places_are_taken(serve):
+    served = serve('[server]\nqueries_per_analyst = 2\nqueries = 3\nmemory_limit = "8GB"')
+    served.desk._force.pool._capacity = replace(served.desk.capacity, workers=4)
     bob, eve = served.add("bob", 1), served.add("eve", 1)
     with ThreadPoolExecutor(3) as pool:
-
-        def slow(token):
-            sent = pool.submit(served.send, "/v1/query", token, HELD)
-            assert held.arrived.acquire(timeout=60)
-            return sent
-
-        sent = [slow(served.ann), slow(served.ann)]
+        sent = [pool.submit(served.send, "/v1/query", served.ann, HELD) for _ in range(2)]
+        served.held(2)
         assert served.send("/v1/query", served.ann, QUICK).status == 429
         assert served.send("/v1/query", bob, QUICK).status == 200
-        sent.append(slow(bob))
+        sent.append(pool.submit(served.send, "/v1/query", bob, HELD))
+        served.held(3)
         assert served.send("/v1/query", eve, QUICK).status == 429
         assert served.send("/v1/budget", served.ann).status == 200
-        held.go.set()
+        served.go()
     assert [each.result().status for each in sent] == [200] * 3
     assert served.send("/v1/query", eve, QUICK).status == 200
     assert len(served.ledger.entries()) == 5
 
 
-def test_a_query_whose_client_has_gone_keeps_its_place_and_its_answer(serve, hold):
-    held = hold(served := serve("[server]\nqueries_per_analyst = 1"))
+def test_a_query_whose_client_has_gone_keeps_its_place_and_its_answer(serve):
+    served = serve("[server]\nqueries_per_analyst = 1")
     with served.connection() as connection:
         body = json.dumps(HELD).encode()
         begin(connection, served.ann, Content_Length=len(body), Idempotency_Key="a")
         connection.send(body)
-        assert held.arrived.acquire(timeout=60)
+        served.held()
     assert served.send("/v1/query", served.ann, QUICK).status == 429
-    held.go.set()
+    served.go()
     assert served.send("/v1/query", served.ann, HELD, key="a").json["replayed"]
-
-
-def test_a_query_that_is_slow_to_bind_holds_up_no_other(serve):
-    served = serve()
-    with served.curator._sandbox._on_twins():
-        assert served.send("/v1/query", served.ann, QUICK).status == 200
 
 
 def test_stopping_ends_a_query_that_would_not_end(serve, monkeypatch):
     monkeypatch.setattr(listening, "GRACE_SECONDS", 0)
-    served, begun = serve("[engine]\ntime_limit = inf"), threading.Event()
-    release = served.curator._sandbox.release
-    monkeypatch.setattr(served.curator._sandbox, "release", lambda *a: begun.set() or release(*a))
+    served = serve("[engine]\ntime_limit = inf")
     served.server.config.timeout_graceful_shutdown = 60
-    sql = "SELECT SUM(n*a.i + b.i*c.i*d.i) FROM (SELECT COUNT(*) n FROM t), p a, p b, p c, p d"
     with ThreadPoolExecutor(1) as pool:
-        sent = pool.submit(served.send, "/v1/query", served.ann, {"sql": sql})
-        assert begun.wait(60)
+        sent = pool.submit(served.send, "/v1/query", served.ann, HELD)
+        served.held()
         served.server.should_exit = True
     assert sent.result().json["error"] == {
         "type": "unavailable",
         "message": "The server is stopping. The query stays charged.",
     }
+    assert not served.ledger.entries()[0].incident
 
 
-@pytest.mark.parametrize(("taken", "waited"), [(0.125, 0.375), (0.5, 0.5), (1.25, 0.25)])
-def test_a_time_is_rounded_up_to_the_step(monkeypatch, taken, waited):
-    times, waits = iter([100, 100 + taken]), []
-    monkeypatch.setattr(desk, "time", SimpleNamespace(monotonic=lambda: next(times)))
-    pace = desk.Pace(0.5, SimpleNamespace(wait=waits.append))
-    pace.end()
-    pace.end()
-    assert waits == [waited]
+def test_idle_connections_give_way_and_a_running_query_does_not(serve, monkeypatch):
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 20)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 1000)
+    served = serve()
+    address = ("127.0.0.1", int(served.url.split(":")[2]))
+    with ThreadPoolExecutor(1) as pool, ExitStack() as opened:
+        sent = pool.submit(served.send, "/v1/query", served.ann, HELD)
+        served.held()
+        idle = []
+        for _ in range(30):
+            idle.append(opened.enter_context(socket.create_connection(address, 60)))
+            assert served.send("/health").status == 200
+        assert [each.recv(1) for each in idle[:10]] == [b""] * 10
+        assert served.send("/v1/budget", served.ann).status == 200
+        served.go()
+        assert sent.result().status == 200
 
 
-def test_all_that_shows_how_far_a_query_is_waits_for_the_step(serve, monkeypatch):
-    served, seen = serve("[server]\ntime_step = 0.01"), []
-    for owner, name in ((desk.Pace, "wait"), (Account, "add_delta"), (Account, "keep")):
-
-        def spy(*arguments, name=name, method=getattr(owner, name)):  # noqa: B008
-            seen.append(name)
-            return method(*arguments)
-
-        monkeypatch.setattr(owner, name, spy)
-    gaussian = f"SELECT {', '.join(f'count_if(id > {n})' for n in range(40))} FROM t"
-    assert served.send("/v1/query", served.ann, {"sql": gaussian}).json["cost"]["delta"]
-    assert seen == ["wait", "add_delta", "wait", "keep"]
-    seen.clear()
-
-    monkeypatch.setattr(served.curator._engine, "_measure", lambda *_: 1 / 0)
-    assert served.send("/v1/query", served.ann, QUICK).status == 500
-    assert seen == ["wait"]
+def test_a_low_limit_on_open_files_is_raised():
+    code = (
+        "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (256, 1000))\n"
+        "from dpsql.server.connections import Door\n"
+        "with Door() as door: print(door._most, r.getrlimit(r.RLIMIT_NOFILE)[0])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"500", b"1000"]
 
 
-def test_no_answer_comes_before_the_step(serve):
-    served, start = serve("[server]\ntime_step = 0.5"), time.monotonic()
-    assert served.send("/v1/query", served.ann, QUICK).status == 200
-    assert time.monotonic() - start >= 0.5
+@pytest.mark.parametrize(
+    ("sql", "status", "charged"),
+    [
+        ("SELECT a.i, b.i FROM p a, p b", 400, 0),
+        ("SELECT lpad('', 999, 'é') FROM p WHERE i < 500", 400, 0),
+        ("SELECT n, a.i FROM (SELECT COUNT(*) n FROM t), p a, p b WHERE b.i < 50", 400, 0),
+        ("SELECT i, COUNT(k), SUM(k) FROM t JOIN p ON i = k GROUP BY i LIMIT 9", 200, 1),
+        ("SELECT n, a.i FROM (SELECT COUNT(*) n FROM t), p a, p b WHERE b.i < n", 422, 1),
+    ],
+)
+def test_an_answer_has_a_limit_which_is_free_where_it_is_known(serve, sql, status, charged):
+    served = serve('[server]\nanswer_limit = "1MB"')
+    reply = served.send("/v1/query", served.ann, {"sql": sql})
+    assert (reply.status, len(entries := served.ledger.entries())) == (status, charged)
+    assert ("at most 1 MB" in reply.text) == (status != 200)
+    assert [(each.answered, each.incident) for each in entries] == [
+        (status == 200, False)
+    ] * charged
+
+
+def test_a_long_answer_comes_again_from_a_worker(serve, monkeypatch):
+    monkeypatch.setattr(desk, "_SHORT_ANSWER", 0)
+    monkeypatch.delattr(desk, "recalled")
+    served = serve()
+    first, again = (served.send("/v1/query", served.ann, QUICK, key="a").json for _ in range(2))
+    assert again == first | {"replayed": True}
+    assert served.send("/v1/history/1", served.ann).json["rows"] == first["rows"]

@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import duckdb
+from misbehaving import HELD, OUT_OF_MEMORY, asking
 from serving import serving
 
 from dpsql.privacy.accounting import Cost
+from dpsql.server.job import Job
 
-SUM = {"sql": "SELECT DATE '2025-01-31', AVG(k) FROM t WHERE k <> 777", "epsilon": 0.5}
+SUM = {"sql": "SELECT DATE '2025-01-31', AVG(k) FROM t WHERE k <> 7", "epsilon": 0.5}
 
 
 def test_a_retry_gets_the_paid_answer_also_from_another_server(serve):
@@ -38,13 +39,13 @@ def test_a_request_that_was_not_charged_leaves_its_key_unused(serve):
     assert served.send("/v1/query", served.ann, SUM, key="a").status == 200
 
 
-def test_retries_wait_for_the_query_that_still_runs(serve, hold):
-    held = hold(served := serve())
+def test_retries_wait_for_the_query_that_still_runs(serve):
+    served, held = serve(), asking(HELD)
     with ThreadPoolExecutor(4) as pool:
-        sent = [pool.submit(served.send, "/v1/query", served.ann, SUM, key="a") for _ in range(4)]
-        assert held.arrived.acquire(timeout=60)
+        sent = [pool.submit(served.send, "/v1/query", served.ann, held, key="a") for _ in range(4)]
+        served.held()
         served.send("/v1/budget", served.ann)
-        held.go.set()
+        served.go()
     answers = [each.result().json for each in sent]
     assert sorted(answer.pop("replayed") for answer in answers) == [False, True, True, True]
     assert answers == answers[:1] * 4
@@ -53,29 +54,22 @@ def test_retries_wait_for_the_query_that_still_runs(serve, hold):
 
 def test_two_servers_on_one_ledger_charge_a_key_once(serve, monkeypatch):
     """The first has charged between the second's look at the key and its own charge."""
-    first = serve()
+    first, admit = serve(), Job._admit
     with serving(first.policy) as second:
-        bind = second.curator._bind
 
-        def overtaken(planned):
+        def overtaken(*arguments):
+            monkeypatch.setattr(Job, "_admit", admit)
             assert first.send("/v1/query", first.ann, SUM, key="a").status == 200
-            return bind(planned)
 
-        monkeypatch.setattr(second.curator, "_bind", overtaken)
+        monkeypatch.setattr(Job, "_admit", overtaken)
         assert second.send("/v1/query", first.ann, SUM, key="a").status == 409
         assert second.send("/v1/query", first.ann, SUM, key="a").json["replayed"]
     assert len(first.ledger.entries()) == 1
 
 
-def test_a_query_that_failed_after_its_charge_is_not_run_again(serve, monkeypatch):
-    served, runs = serve(), []
-
-    def failing(*_):
-        runs.append(1)
-        raise duckdb.OutOfMemoryException
-
-    monkeypatch.setattr(served.curator._engine, "_measure", failing)
-    failed, again = (served.send("/v1/query", served.ann, SUM, key="a") for _ in range(2))
-    assert (failed.status, again.status, runs) == (422, 409, [1])
+def test_a_query_that_failed_after_its_charge_is_not_run_again(serve):
+    served, body = serve(), asking(OUT_OF_MEMORY, epsilon=0.5)
+    failed, again = (served.send("/v1/query", served.ann, body, key="a") for _ in range(2))
+    assert (failed.status, again.status) == (422, 409)
     assert "stays charged" in failed.json["error"]["message"]
     assert Cost(**again.json["error"]["cost"]) == served.ledger.budget().spent == Cost(0.5)

@@ -9,7 +9,7 @@ from dpsql.privacy.accounting import Cost
 
 COUNT = {"sql": "SELECT COUNT(*) AS n FROM t", "epsilon": 0.5}
 PREVIEW = {"sql": "SELECT COUNT(*), AVG(k) FROM t", "epsilons": [0.1, 1]}
-BODIES = {"/v1/query": COUNT, "/v1/explain": COUNT, "/v1/preview": PREVIEW}
+BODIES = {"/v1/query": COUNT, "/v1/explain": COUNT, "/v1/preview": PREVIEW, "/v1/cancel": {}}
 
 
 def test_only_the_page_and_the_health_check_answer_without_a_token(serve):
@@ -38,7 +38,7 @@ def test_every_reply_fits_the_openapi_description(serve):
     asked = [(path, BODIES.get(path), "200") for path in described["paths"]]
     asked += [("/v1/query", {"sql": "SELECT k FROM t"}, "default")]
     asked += [("/v1/query", COUNT | {"epsilon": 9}, "default")]
-    assert len(asked) == 9
+    assert len(asked) == 10
     for path, body, status in asked:
         reply = served.send(path.replace("{number}", "1"), served.ann, body)
         assert (reply.status == 200) == (status == "200")

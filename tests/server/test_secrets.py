@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-import duckdb
 import pytest
+from misbehaving import FAILS, KEY_ERROR, asking
 from serving import serving
 from support import CLUB_POLICY, CLUB_TABLES, titled, write
 
@@ -61,28 +61,22 @@ def test_a_fault_of_the_ledger_is_told_to_the_owner_alone(serve, caplog, damage)
     assert str(ledger) in caplog.text
 
 
-@pytest.mark.parametrize(("table", "bill"), [("t", "stays charged"), ("p", "new was charged")])
-def test_a_damaged_file_is_told_of_to_the_owner_alone(serve, caplog, table, bill):
+def test_a_damaged_file_is_told_of_to_the_owner_alone(serve, caplog):
     served = serve()
-    data = (file := served.policy.with_name(f"{table}.parquet")).read_bytes()
+    data = (file := served.policy.with_name("p.parquet")).read_bytes()
     file.write_bytes(data[:4] + b"\xff" * 200 + data[204:])
-    sql = f"SELECT SUM({'id' if table == 't' else 'i'}) FROM {table}"
-    message = served.send("/v1/query", served.ann, {"sql": sql}).json["error"]["message"]
-    assert re.fullmatch(f"{WITHHELD} (The query|Nothing) {bill}.", message)
-    assert len(served.ledger.entries()) == (table == "t")
+    reply = served.send("/v1/query", served.ann, {"sql": "SELECT SUM(i) FROM p"})
+    assert reply.json["error"]["message"] == f"{WITHHELD} Nothing new was charged."
     assert caplog.records
 
 
-@pytest.mark.parametrize("fault", [KeyError, duckdb.IOException])
-def test_an_unforeseen_fault_quotes_nothing(serve, monkeypatch, caplog, fault):
+@pytest.mark.parametrize("fault", [KEY_ERROR, FAILS])
+def test_an_unforeseen_fault_quotes_nothing(serve, caplog, capfd, fault):
     served = serve()
-
-    def failing(*_):
-        raise fault("secret 7")
-
-    monkeypatch.setattr(served.curator._engine, "_measure", failing)
-    reply = served.send("/v1/query", served.ann, COUNT)
-    assert (reply.status, "secret" in reply.text + caplog.text) == (500, False)
+    reply = served.send("/v1/query", served.ann, asking(fault))
+    told = reply.text + caplog.text + "".join(capfd.readouterr())
+    assert (reply.status, "secret" in told) == (422, False)
+    assert b"secret" not in served.policy.with_name("dpsql.ledger").read_bytes()
 
 
 def test_a_changed_policy_stops_all_answers_until_it_is_put_back(serve, caplog):

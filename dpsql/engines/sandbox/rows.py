@@ -6,7 +6,7 @@ Only for the sandbox: whether a limit is met must not depend on an exact private
 import itertools
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from dpsql.engines.embedded import Connection, apart
@@ -18,12 +18,14 @@ MAX_BYTES = 4 * 10**9  # where the policy has no memory limit
 _FIRST_BATCH, _BATCH_BYTES = 8, 10**6
 _BYTES_BEFORE_COUNTING = 20 * 10**6
 
+See = Callable[[Sequence[tuple[Any, ...]]], None]  # is shown each batch, and may raise
+
 
 def read(
-    cursor: Connection, sql: str, most_bytes: int, count: Callable[[], int]
+    cursor: Connection, sql: str, most_bytes: int, count: Callable[[], int], see: See
 ) -> tuple[list[str], list[tuple[Any, ...]]]:
     """A query's types and rows. Once they are many, `count` is asked how many there will be."""
-    result = _Result(cursor, most_bytes)
+    result = _Result(cursor, most_bytes, see)
     if apart(cursor, lambda: result.start(sql)):
         _limit(count())
         apart(cursor, lambda: result.extend(math.inf))
@@ -31,9 +33,9 @@ def read(
 
 
 class _Result:
-    def __init__(self, cursor: Connection, most_bytes: int) -> None:
+    def __init__(self, cursor: Connection, most_bytes: int, see: See) -> None:
         self.types, self.rows = list[str](), list[tuple[Any, ...]]()
-        self._cursor, self._most_bytes, self._bytes = cursor, most_bytes, 0
+        self._cursor, self._most_bytes, self._see, self._bytes = cursor, most_bytes, see, 0
 
     def start(self, sql: str) -> bool:
         self.types = [str(column[1]) for column in self._cursor.execute(sql).description]
@@ -45,6 +47,7 @@ class _Result:
         while self._bytes < until_bytes:
             if not (batch := self._cursor.fetchmany(self._batch_size())):
                 return False
+            self._see(batch)
             self.rows += batch
             _limit(len(self.rows))
             values = itertools.chain.from_iterable(batch)

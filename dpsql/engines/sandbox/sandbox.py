@@ -24,7 +24,7 @@ from dpsql.engines.embedded import (
     interruptible,
     session,
 )
-from dpsql.engines.sandbox.rows import MAX_ROWS, read
+from dpsql.engines.sandbox.rows import MAX_ROWS, See, read
 from dpsql.engines.sandbox.sealed import Sealed
 from dpsql.errors import InternalError, OperationalError, RefusedError
 from dpsql.policy.model import Nobody
@@ -100,14 +100,16 @@ class Sandbox:
             name, [replace(c, values=[row[i] for row in rows]) for i, c in enumerate(columns)]
         )
 
-    def release(self, query: Expr, *tables: Data) -> tuple[list[str], list[tuple[Any, ...]]]:
+    def release(
+        self, query: Expr, *tables: Data, see: See = lambda _: None
+    ) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The types and rows of a query on noisy and public tables."""
         sql, long = inlined(query, tables)
         # Without a join the rows are no more than the tables have, so they are not counted first.
         count = partial(self._count, sql) if not long and find_all(query, exp.Join) else lambda: 0
         try:
             with session(self._database, *long) as cursor:
-                return read(cursor, sql, self._sealed.most_bytes, count)
+                return read(cursor, sql, self._sealed.most_bytes, count, see)
         except (duckdb.Error, ValueError, OverflowError) as error:
             failure = Failed if isinstance(error, duckdb.IOException) else BadValue
             raise failure(f"The query failed: {first_line(error)}.") from None

@@ -13,7 +13,7 @@ _SPILL_SHARE = 4  # times the limit
 class Sealed:
     """A DuckDB that can open no file, but for its own spill under a memory limit."""
 
-    def __init__(self, memory_limit: int | None) -> None:
+    def __init__(self, memory_limit: int | None, disk_limit: int | None = None) -> None:
         self._remove_spill: Callable[[], object] = lambda: None
         if not memory_limit:
             self.most_bytes = MAX_BYTES
@@ -21,10 +21,11 @@ class Sealed:
             return
         spill, self._remove_spill = private_folder(self)  # not the engine's, which has private rows
         self.most_bytes = int(_MEMORY_SHARE * memory_limit)
+        most_spilled = _SPILL_SHARE * memory_limit
         self.database = connect(
             memory_limit=f"{self.most_bytes}B",
             temp_directory=spill,
-            max_temp_directory_size=f"{_SPILL_SHARE * memory_limit}B",
+            max_temp_directory_size=f"{min(most_spilled, disk_limit or most_spilled)}B",
         )
         self.database.execute("SET enable_external_access = false")
 

@@ -1,0 +1,89 @@
+"""Keep connections that ask nothing from crowding out those that do."""
+
+import asyncio
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+IDLE_SECONDS = 10
+MAX_CONNECTIONS = 2000
+
+_BACKLOG_SHARE = 8
+
+
+class Door(socket.socket):
+    """A listening socket. When it has many connections, each new one ends the oldest idle one.
+
+    They are counted here, as asyncio shows nobody a connection whose TLS handshake has not ended.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._most = min(MAX_CONNECTIONS, _most_open_files() // 2)
+        self._open: dict[int, socket.socket] = {}  # by descriptor, oldest first
+        self.is_busy: dict[int, Callable[[], bool]] = {}
+
+    @property
+    def backlog(self) -> int:
+        """So many are accepted at a time, before any that was ended is closed."""
+        return max(1, self._most // _BACKLOG_SHARE)
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        connection, address = super().accept()
+        self._open.pop(number := connection.fileno(), None)
+        if len(self._open) >= self._most:
+            self._open = {n: each for n, each in self._open.items() if each.fileno() >= 0}
+        if len(self._open) >= self._most:
+            idle = (n for n in self._open if not self.is_busy.get(n, bool)())
+            with suppress(OSError, StopIteration):
+                self._open.pop(next(idle)).shutdown(socket.SHUT_RDWR)
+        self._open[number] = connection
+        return connection, address
+
+
+def impatient(door: Door) -> type[H11Protocol]:
+    class Impatient(H11Protocol):
+        """Drops a connection on which no request is under way. uvicorn waits for ever."""
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._number = transport.get_extra_info("socket").fileno()
+            door.is_busy[self._number] = self._is_busy
+            self._look(idle_after=self)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._next_look.cancel()
+            if door.is_busy.get(self._number) == self._is_busy:
+                del door.is_busy[self._number]
+            super().connection_lost(exc)
+
+        def _is_busy(self) -> bool:
+            return self.cycle is not None and not self.cycle.response_complete
+
+        def _look(self, idle_after: object) -> None:
+            """`idle_after` is the request that had ended at the last look, if any had come."""
+            if not self._is_busy() and self.cycle is idle_after:
+                self.transport.close()
+            state = self if self._is_busy() else self.cycle
+            self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, state)
+
+    return Impatient
+
+
+def _most_open_files() -> int:
+    """After raising the process's limit, which is often 1,024, as far as is of use."""
+    wanted = 2 * MAX_CONNECTIONS
+    if sys.platform == "win32":
+        return wanted
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return wanted
+    soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return soft

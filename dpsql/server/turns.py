@@ -1,0 +1,82 @@
+"""Queries take turns on the machine, so that none can slow another down or feel its load.
+
+Each query has a clock of its own, which runs only in its turns. Its time limit and the time at
+which it is answered are on that clock. Who has the next turn depends only on who is waiting.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+TURN_SECONDS = 0.025
+
+
+class Pausable(Protocol):
+    def pause(self) -> None: ...
+
+    def resume(self) -> None: ...
+
+
+@dataclass
+class Clock:
+    analyst: int
+    seconds: float = 0.0
+
+
+class Turns:
+    """One query at a time. Analysts get equal shares, however many queries each has."""
+
+    def __init__(self) -> None:
+        self._lock, self._is_taken = threading.Lock(), False
+        self._waiting: list[tuple[int, threading.Event]] = []
+        self._last: dict[int, int] = {}  # the number of each analyst's latest turn
+        self._numbers = itertools.count(1)
+
+    @contextmanager
+    def turn(self, clock: Clock, process: Pausable | None = None) -> Iterator[None]:
+        """The process runs during the block, and is paused after it."""
+        with self._lock:
+            self._waiting.append((clock.analyst, ours := threading.Event()))
+            if not self._is_taken:
+                self._hand_on()
+        ours.wait()
+        start = time.monotonic()
+        try:
+            if process:
+                process.resume()
+            yield
+        finally:
+            if process:
+                process.pause()
+            clock.seconds += time.monotonic() - start
+            with self._lock:
+                self._hand_on()
+
+    def _hand_on(self) -> None:
+        self._is_taken = bool(self._waiting)
+        if self._waiting:
+            first = min(self._waiting, key=lambda each: self._last.get(each[0], 0))
+            self._waiting.remove(first)
+            self._last[first[0]] = next(self._numbers)
+            first[1].set()
+
+
+class AllAtOnce:
+    """For analysts who are trusted with timing. A clock counts its share of the time."""
+
+    def __init__(self) -> None:
+        self._running: set[int] = set()
+
+    @contextmanager
+    def turn(self, clock: Clock, process: Pausable | None = None) -> Iterator[None]:
+        self._running.add(id(clock))
+        try:
+            start = time.monotonic()
+            yield
+            clock.seconds += (time.monotonic() - start) / len(self._running)
+        finally:
+            self._running.remove(id(clock))

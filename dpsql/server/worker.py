@@ -1,0 +1,198 @@
+"""A worker: a process with the policy open, which runs one request at a time for the server."""
+
+import gc
+import math
+import os
+import queue
+import tempfile
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any
+
+from dpsql import deadline
+from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
+from dpsql.answer import Answer, Row
+from dpsql.curator.attempt import Served, attempt, cause_of
+from dpsql.curator.curator import Curator
+from dpsql.engines.embedded import connect
+from dpsql.engines.opening import open_engine
+from dpsql.errors import Denied, Error, RefusedError
+from dpsql.ledger import encoding
+from dpsql.privacy.accounting import Cost
+from dpsql.rewrite.plan import Plan
+from dpsql.server.answer_size import AnswerSize
+from dpsql.server.messages import (
+    AddDelta,
+    Aside,
+    Begin,
+    Charge,
+    End,
+    Forecast,
+    Open,
+    Recall,
+    Reply,
+    Request,
+)
+from dpsql.session import wire
+from dpsql.stops import OutOfTime, TooLarge
+from dpsql.tagged import untagged
+
+_COUNTED = 0.75  # of a query's memory, so that both DuckDBs' shares fit in it together
+
+
+def work(pipe: Connection) -> None:
+    """Answer requests until the server closes the pipe."""
+    warnings.simplefilter("ignore")  # the server has shown them
+    with suppress(OutOfTime, OSError), ExitStack() as opened:
+        line = _Line(pipe)
+        worker = _Worker(line, line.receive())
+        line.send(worker.outcome(partial(worker.open, opened)))
+        while True:
+            line.send(worker.outcome(partial(worker.reply, line.receive())))
+
+
+def recalled(request: Recall) -> Reply:
+    answer = replace(encoding.read_answer(request.text), cost=request.cost or Cost(0.0))
+    return Reply.of(wire.answer_to(answer, replayed=request.cost is not None))
+
+
+class _Line:
+    """The pipe to the server. Once that closes it, any work is stopped, on other engines too."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self.halt, self.send, self._incoming = (
+            deadline.Halt(),
+            pipe.send,
+            queue.SimpleQueue[object](),
+        )
+        threading.Thread(target=self._listen, args=[pipe], daemon=True).start()
+
+    def receive(self) -> Any:
+        if self.halt.called.is_set() or (message := self._incoming.get()) is self.halt:
+            raise OutOfTime
+        return message
+
+    def ask(self, message: object) -> Any:
+        self.send(message)
+        return self.receive()
+
+    def _listen(self, pipe: Connection) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._incoming.put(pipe.recv())
+        self.halt()
+        self._incoming.put(self.halt)
+
+
+class _Worker:
+    curator: Curator
+
+    def __init__(self, line: _Line, asked: Open) -> None:
+        os.environ.update(asked.setup.environment, TMPDIR=asked.folder)
+        tempfile.tempdir = asked.folder
+        self.line, self.setup, self._empty = line, asked.setup, connect(threads="1")
+
+    def return_memory(self) -> None:
+        """Setting any DuckDB's limit makes their one allocator give back what is unused."""
+        self._empty.execute("SET memory_limit = '1GB'")
+
+    def outcome(self, work: Callable[[], Reply]) -> Reply:
+        told = list[Error]()
+        try:
+            with deadline.telling(lambda is_aside: self.line.ask(Aside(is_aside))):
+                return attempt(self.setup.policy, work, Served(told.append, self.line.halt))
+        except Error as error:
+            status, found = wire.error_to(error)
+            failure = Reply.of({"error": found}, status)
+            return replace(failure, for_owner=str(told[0]) if told else None)
+        finally:
+            self.return_memory()
+
+    def open(self, opened: ExitStack) -> Reply:
+        """The server keeps the time, so no engine is given a limit on the wall's clock."""
+        policy, engine = self.setup.policy, partial(open_engine, store=self.setup.store)
+        memory = int(_COUNTED * (policy.memory_limit or 0))
+        policy = replace(policy, memory_limit=memory, time_limit=math.inf)
+        self.curator = opened.enter_context(closing(Curator(policy, engine, self.setup.machine)))
+        gc.freeze()  # a collection that walked every module would overrun a short allowance
+        return Reply.of({})
+
+    def reply(self, request: Request) -> Reply:
+        match request:
+            case Recall():
+                return recalled(request)
+            case Forecast(sql, offers):
+                previews = [self.curator.preview(_statement(sql).text, offer) for offer in offers]
+                return Reply.of(wire.previews_to(previews))
+        statement, parameters = _statement(request.sql), _parameters(request.parameters)
+        asked, query = (statement.text, parameters, request.offer), _Query(self)
+        if request.plan_only or isinstance(statement, Explain):
+            answer = self.curator.explain(*asked, translated=False)
+        else:
+            answer = self.curator.answer(*asked, payer=query, overseer=query)
+        reply = Reply.of(wire.answer_to(answer))
+        query.size.require(len(reply.body))
+        return replace(reply, kept=query.kept)
+
+
+class _Query:
+    """The payer and the overseer of one query, for which the server charges and keeps time."""
+
+    def __init__(self, worker: _Worker) -> None:
+        self.size = AnswerSize(worker.setup.policy.server.answer_limit)
+        self.kept: str | None = None
+        self._worker, self._line = worker, worker.line
+        self._allowances: Mapping[str, float] = {}
+
+    def admit(self, planned: Plan) -> None:
+        self.size.foresee(planned, self._worker.curator)
+        self._allowances = self._worker.curator.allowances(planned)
+
+    def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
+        allowance = sum(self._allowances.values())
+        entry: int | None = self._line.ask(Charge(cost, query, parameters, allowance))
+        if entry is None:
+            raise Denied  # the server has the reason
+        return entry
+
+    @contextmanager
+    def private_span(self, table: str) -> Iterator[None]:
+        self._line.ask(Begin(self._allowances.get(table, 0.0)))
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = None if isinstance(error, TooLarge) else cause_of(error)
+            raise
+        finally:
+            self._worker.return_memory()  # or a later query could tell how much this one took
+            self._line.ask(End(failure))
+
+    def add_delta(self, id_: int, delta: float) -> bool:
+        return bool(self._line.ask(AddDelta(delta)))
+
+    def see(self, rows: Sequence[Row]) -> None:
+        self.size.add(rows)
+
+    def keep(self, id_: int, answer: Answer) -> None:
+        self.kept = encoding.write_answer(answer)
+
+
+def _statement(sql: str) -> Query | Explain:
+    if isinstance(found := classify(sql), Set):
+        hint = "Send `epsilon` and `delta` with each query."
+        raise RefusedError("a server keeps no setting between requests", hint=hint)
+    return found
+
+
+def _parameters(written: Sequence[object]) -> list[object]:
+    try:
+        return list(untagged(written))
+    except ValueError:
+        hint = 'Send a number, text, null, or an object such as {"date": "2025-01-31"}.'
+        raise RefusedError("a parameter cannot be read", hint=hint) from None

@@ -1,0 +1,49 @@
+"""A failure that private rows could decide stops an analyst's paid answers, and no other does."""
+
+import pytest
+from misbehaving import CRASHES, FAILS, HELD, KEY_ERROR, OUT_OF_MEMORY, SWELLS, asking
+
+from dpsql.ledger import Analysts
+
+LIMITS = '[engine]\nmemory_limit = "256MB"\ntime_limit = 3'
+NOISY = "(SELECT COUNT(*) n FROM t)"
+
+
+def test_each_failure_on_private_rows_is_an_incident_and_all_look_alike(serve, caplog):
+    served, messages = serve(LIMITS), set()
+    bob = served.add("bob", 1)
+    for number, cause in (
+        (FAILS, "fault"),
+        (KEY_ERROR, "fault"),
+        (OUT_OF_MEMORY, "memory"),
+        (SWELLS, "memory"),
+        (CRASHES, "process"),
+        (HELD, "time"),
+    ):
+        reply = served.send("/v1/query", served.ann, asking(number))
+        messages.add((reply.status, reply.json["error"]["message"]))
+        assert cause in caplog.records[-1].getMessage()
+        refused = served.send("/v1/query", served.ann, asking(7))
+        assert (refused.status, refused.json["error"]["type"]) == (403, "suspended")
+        assert served.send("/v1/query", served.ann, {"sql": "SELECT 1"}).status == 200
+        assert served.send("/v1/query", bob, asking(7)).status == 200
+        Analysts(served.ledger).resume("ann")
+    ((status, message),) = messages
+    assert (status, "token resume ann" in message, "stays charged" in message) == (422, True, True)
+    assert served.send("/v1/query", served.ann, asking(7)).status == 200
+    entries = served.send("/v1/history", served.ann).json["entries"]
+    assert [entry["incident"] for entry in entries] == [True] * 6 + [False]
+
+
+@pytest.mark.parametrize(
+    ("sql", "why"),
+    [
+        (f"SELECT SUM({2**126} + n) FROM {NOISY}, p", "Overflow"),
+        (f"SELECT MEDIAN(a.i * b.i + c.i + n) FROM {NOISY}, p a, p b, p c WHERE n > 0", "limit"),
+    ],
+)
+def test_a_failure_on_noisy_values_is_none(serve, sql, why):
+    served = serve(LIMITS.replace("3", "1").replace("256MB", "2GB"))
+    reply = served.send("/v1/query", served.ann, {"sql": sql})
+    assert (reply.status, why in reply.text, "stays charged" in reply.text) == (422, True, True)
+    assert served.send("/v1/query", served.ann, asking(7)).status == 200

@@ -1,0 +1,178 @@
+"""Answers come at times that public facts set. Those are read off each query's own clock."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from misbehaving import CRASHES, FAILS, HELD, SWELLS, asking, wait_for
+
+from dpsql.ledger import Account, Analysts
+from dpsql.server import job
+from dpsql.server.job import Job
+from dpsql.server.lease import Lease
+from dpsql.server.turns import Clock, Turns
+
+GAUSSIAN = asking(7, ", ".join(f"count_if(id > {n})" for n in range(40)))
+
+
+@pytest.fixture
+def looks(monkeypatch):
+    """Each look at a private span: how long after the first began, and what it found."""
+    found, receive_at = [], Lease.receive_at
+
+    def spy(lease, moment):
+        start = found[0].start if found else lease.clock.seconds
+        message = receive_at(lease, moment)
+        assert lease.clock.seconds >= moment
+        found.append(SimpleNamespace(start=start, after=moment - start, message=message))
+        return message
+
+    monkeypatch.setattr(Lease, "receive_at", spy)
+    return found
+
+
+@pytest.fixture
+def allow(monkeypatch):
+    """allow(seconds): the allowance of every span."""
+    span = Job._span
+    return lambda seconds: monkeypatch.setattr(
+        Job, "_span", lambda self, lease, _: span(self, lease, seconds)
+    )
+
+
+def ann(served):
+    return Analysts(served.ledger).all()[0]
+
+
+@pytest.mark.parametrize("number", [7, FAILS, CRASHES, SWELLS])
+def test_nothing_is_told_or_recorded_before_the_allowance(serve, allow, number):
+    served, start = serve('[engine]\nmemory_limit = "256MB"', trusting=False), time.monotonic()
+    allow(1)
+    with ThreadPoolExecutor(1) as pool:
+        sent = pool.submit(served.send, "/v1/query", served.ann, asking(number))
+        wait_for(lambda: any(e.answered or e.incident for e in served.ledger.entries()))
+        assert time.monotonic() - start >= 1
+    assert sent.result().status == (200 if number == 7 else 422)
+
+
+def test_an_overrun_is_recorded_at_once_and_waits_for_twice_the_time(serve, allow, looks):
+    served = serve(trusting=False)
+    allow(0.05)
+    with ThreadPoolExecutor(1) as pool:
+        sent = pool.submit(served.send, "/v1/query", served.ann, asking(HELD))
+        wait_for(lambda: len(looks) >= 3)
+        assert ann(served).overruns == 1
+        served.go()
+    assert sent.result().status == 200
+    assert [each.after for each in looks] == pytest.approx([0.05 * 2**n for n in range(len(looks))])
+    assert (ann(served).overruns, ann(served).is_suspended) == (1, False)
+
+
+def test_overruns_lengthen_allowances_until_one_is_an_incident(serve, allow, looks):
+    served, firsts, statuses = serve(trusting=False), [], []
+    allow(1e-6)
+    for _ in range(job.MOST_OVERRUNS + 2):
+        statuses.append(served.send("/v1/query", served.ann, asking(7)).status)
+        firsts += [round(each.after * 1e6) for each in looks[:1]]
+        looks.clear()
+    assert firsts == [1, 1, 1, 2, 4, 8, 16]
+    assert statuses == [200] * 6 + [422, 403]
+
+
+def test_late_delta_waits_for_the_allowance(serve, looks, monkeypatch):
+    served, seen, add_delta = serve(trusting=False), [], Account.add_delta
+    monkeypatch.setattr(
+        Account, "add_delta", lambda *given: seen.append(looks[-1].message) or add_delta(*given)
+    )
+    assert served.send("/v1/query", served.ann, GAUSSIAN).json["cost"]["delta"]
+    told = [each.message for each in looks if each.message]
+    assert ([type(each).__name__ for each in told], seen) == (["AddDelta", "End"], told[:1])
+
+
+def test_a_query_whose_allowance_is_past_the_time_limit_is_refused(serve, monkeypatch):
+    served = serve(trusting=False)
+    monkeypatch.setattr(job, "_PRIVATE_SHARE", 1e-9)
+    reply = served.send("/v1/query", served.ann, asking(7))
+    assert (reply.status, "could take" in reply.text, served.ledger.entries()) == (400, True, [])
+
+
+def test_an_owner_can_turn_the_waiting_off(serve, looks):
+    served = serve("[server]\ntrust_analysts_with_timing = true", trusting=False)
+    assert (served.send("/v1/query", served.ann, asking(7)).status, looks) == (200, [])
+
+
+def test_a_time_step_of_zero_does_not(serve, looks):
+    served = serve("[server]\ntime_step = 0", trusting=False)
+    assert served.send("/v1/query", served.ann, asking(7)).status == 200
+    assert looks
+
+
+def test_one_query_runs_at_a_time_and_analysts_share_equally():
+    turns, order, running = Turns(), [], set()
+
+    def query(analyst):
+        process = SimpleNamespace(
+            resume=lambda: running.add(threading.get_ident()),
+            pause=lambda: running.remove(threading.get_ident()),
+        )
+        while len(order) < 30:
+            with turns.turn(Clock(analyst), process):
+                order.append(analyst)
+                assert len(running) == 1
+                wait_for(lambda: len(turns._waiting) == 4 or len(order) >= 30)
+
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(query, [1, 1, 1, 2, 3]))
+    assert [order[3:27].count(analyst) for analyst in (1, 2, 3)] == [8, 8, 8]
+
+
+def test_a_clock_stands_still_in_the_turns_of_others():
+    turns, ours, theirs = Turns(), Clock(1), Clock(2)
+
+    def wait_for_a_turn():
+        with turns.turn(ours):
+            pass
+
+    with ThreadPoolExecutor(1) as pool, turns.turn(theirs):
+        pool.submit(wait_for_a_turn)
+        wait_for(lambda: turns._waiting)
+        assert ours.seconds == 0
+    assert min(ours.seconds, theirs.seconds) > 0
+
+
+@pytest.mark.parametrize(("taken", "waited"), [(0.125, 0.375), (0.5, 0.5), (1.25, 0.25)])
+def test_a_time_is_rounded_up_to_the_step(monkeypatch, taken, waited):
+    times, waits = iter([100, 100 + taken]), []
+    monkeypatch.setattr(job, "time", SimpleNamespace(monotonic=lambda: next(times)))
+    force = SimpleNamespace(
+        setup=SimpleNamespace(policy=SimpleNamespace(server=SimpleNamespace(time_step=0.5))),
+        halt=SimpleNamespace(called=SimpleNamespace(wait=waits.append)),
+    )
+    ended = Job(force, SimpleNamespace(analyst=SimpleNamespace(overruns=0)))
+    ended.end()
+    ended.end()
+    assert waits == [waited]
+
+
+def test_all_that_shows_how_far_a_query_is_waits_for_the_step(serve, monkeypatch):
+    served, seen = serve("[server]\ntime_step = 0.01"), []
+    for owner, name in ((Job, "_wait_for_step"), (Account, "add_delta"), (Account, "keep_text")):
+
+        def spy(*arguments, name=name, method=getattr(owner, name)):  # noqa: B008
+            seen.append(name)
+            return method(*arguments)
+
+        monkeypatch.setattr(owner, name, spy)
+    assert served.send("/v1/query", served.ann, GAUSSIAN).json["cost"]["delta"]
+    assert seen == ["_wait_for_step", "add_delta", "_wait_for_step", "keep_text"]
+    seen.clear()
+    assert served.send("/v1/query", served.ann, asking(FAILS)).status == 422
+    assert seen == ["_wait_for_step"]
+
+
+def test_no_answer_comes_before_the_step(serve):
+    served, start = serve("[server]\ntime_step = 0.5"), time.monotonic()
+    assert served.send("/v1/query", served.ann, asking(7)).status == 200
+    assert time.monotonic() - start >= 0.5
