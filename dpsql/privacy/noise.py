@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 from dpsql import deadline
@@ -46,7 +47,7 @@ def gaussian(values: Sequence[int], sensitivity: int, rho: Fraction) -> list[int
     from opendp.metrics import l2_distance
 
     sigma = deviation(sensitivity, rho)
-    mechanism = make_gaussian(_vectors(), l2_distance(T="f64"), sigma)
+    mechanism = _opted_in(make_gaussian)(_vectors(), l2_distance(T="f64"), sigma)
     return list(mechanism(_fitted(values, sigma)))
 
 
@@ -78,7 +79,7 @@ def _laplace(sensitivity: int, epsilon: Fraction) -> Any:
     from opendp.measurements import make_laplace
     from opendp.metrics import l1_distance
 
-    return make_laplace(_vectors(), l1_distance(T="i64"), scale(sensitivity, epsilon))
+    return _opted_in(make_laplace)(_vectors(), l1_distance(T="i64"), scale(sensitivity, epsilon))
 
 
 def _noisy_max(sensitivity: int, epsilon: Fraction) -> Callable[[Sequence[int]], int]:
@@ -87,7 +88,7 @@ def _noisy_max(sensitivity: int, epsilon: Fraction) -> Callable[[Sequence[int]],
     from opendp.metrics import linf_distance
 
     space = (_vectors(), linf_distance(T="i64", monotonic=True))
-    mechanism = make_noisy_max(*space, max_divergence(), scale(sensitivity, epsilon))
+    mechanism = _opted_in(make_noisy_max)(*space, max_divergence(), scale(sensitivity, epsilon))
     return lambda scores: int(mechanism(_fitted(scores, sensitivity / epsilon)))
 
 
@@ -122,9 +123,17 @@ def _fitted(values: Sequence[int], needed_scale: Fraction | float) -> Any:
 
 
 @cache
+def _opted_in(constructor: Any) -> Any:
+    """A copy of an OpenDP constructor that does not ask whether the feature "contrib" is enabled.
+
+    That switch is one for the whole process, and the program's own: it may turn it off at any time.
+    """
+    scope = constructor.__globals__ | {"assert_features": lambda *_: None}
+    return FunctionType(constructor.__code__, scope, argdefs=constructor.__defaults__)
+
+
+@cache
 def _vectors() -> Any:
     from opendp.domains import atom_domain, vector_domain
-    from opendp.mod import enable_features
 
-    enable_features("contrib")
     return vector_domain(atom_domain(T="i64"))

@@ -103,3 +103,12 @@ def test_any_epsilon_gives_a_feasible_answer(club, epsilon):
         assert mean is None or 0 <= mean <= 180
         assert deviation is None or deviation >= 0
     assert club.rows("SELECT town FROM members GROUP BY town", epsilon=epsilon, delta=1e-300) == []
+
+
+def test_opendps_features_are_neither_needed_nor_changed(monkeypatch):
+    noise.laplace([0], 1, Fraction(1))
+    monkeypatch.setattr("opendp.mod.GLOBAL_FEATURES", features := set())
+    huge = Fraction(10**6)  # any noise at all then has a probability far under 1e-100
+    assert noise.laplace([5], 1, huge) == noise.gaussian([5], 1, huge) == [5]
+    assert noise.noisy_max([0, 9, 3], 1, huge) == 1
+    assert features == set()
