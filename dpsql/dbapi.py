@@ -1,15 +1,15 @@
 """PEP 249: connections and cursors. There are no transactions, since nothing is written."""
 
 import datetime as dt
-import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from dpsql import errors
 from dpsql.answer import Answer, Interval, Row
-from dpsql.errors import InterfaceError, NotSupportedError, ProgrammingError, RefusedError
+from dpsql.errors import InterfaceError, NotSupportedError, ProgrammingError
 from dpsql.privacy.accounting import Budget, Cost
+from dpsql.session.parameters import plain
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, kind
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 apilevel = "2.0"
 threadsafety = 2  # threads may share a connection, but not a cursor
 paramstyle = "qmark"
-
-_MAX_PARAMETERS = 50_000  # no statement has room for more marks, but an iterator may never end
 
 Description = tuple[str, str, None, None, int | None, int | None, None]
 
@@ -116,6 +114,13 @@ class Connection:
         """Each column's `table`, `column` and `type`, and what the policy has `declared`. Free."""
         return self._open().catalog.columns()
 
+    def cancel(self) -> None:
+        """Stop the statements that other threads are running on this connection.
+
+        Each raises an OperationalError, which says whether it stays charged, unless it ends first.
+        """
+        self._open().cancel()
+
     def commit(self) -> None:
         self._open()
 
@@ -189,7 +194,7 @@ class Cursor:
         self._answer, self._fetched = None, 0
         if not isinstance(operation, str):
             raise ProgrammingError(f"A statement is a str, not a {type(operation).__name__}.")
-        self._answer = session.execute(operation, _plain(parameters), epsilon, delta)
+        self._answer = session.execute(operation, plain(parameters), epsilon, delta)
         return self
 
     def executemany(self, operation: str, seq_of_parameters: Iterable[Sequence[object]]) -> None:
@@ -265,25 +270,6 @@ class Cursor:
         if not self._answer or not self._answer.columns:
             raise ProgrammingError("There is nothing to fetch: execute a query first.")
         return self._answer
-
-
-def _plain(parameters: Any) -> list[object]:
-    """The parameters as a list, with NumPy's scalars as Python's."""
-    if parameters is None or (isinstance(parameters, Mapping) and not parameters):
-        return []
-    is_one = isinstance(parameters, str | bytes) or getattr(parameters, "ndim", 1) == 0
-    if is_one or isinstance(parameters, Mapping | set) or not isinstance(parameters, Iterable):
-        raise ProgrammingError("Parameters are a list or tuple with a value for each ?.")
-    values = [_plain_value(value) for value in itertools.islice(parameters, _MAX_PARAMETERS + 1)]
-    if len(values) > _MAX_PARAMETERS:
-        raise RefusedError(f"a statement may have at most {_MAX_PARAMETERS:,} parameters")
-    return values
-
-
-def _plain_value(value: Any) -> object:
-    if type(value).__module__ != "numpy" or value.ndim:
-        return bytes(value) if isinstance(value, bytearray | memoryview) else value
-    return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
 
 
 def _digits(type_: str) -> tuple[int | None, int | None]:

@@ -92,6 +92,19 @@ def history(terminal: Terminal, number: str) -> None:
     show_history(terminal, terminal.session.records, number)
 
 
+@_command(".cancel", "", "On a server, stop all your running queries. Their charges stay")
+def cancel(terminal: Terminal, _: str) -> None:
+    from dpsql.session.remote import RemoteSession  # brings in HTTP and TLS
+
+    if not isinstance(terminal.session, RemoteSession):
+        raise ProgrammingError(".cancel is for a server. Here Ctrl-C stops a query.")
+    if count := terminal.session.cancel_all():
+        queries = "1 query" if count == 1 else f"{count:,} queries"
+        terminal.say(f"Cancelled {queries}. What was charged stays charged.")
+    else:
+        terminal.say("You have no running query. .history lists the paid ones that have ended.")
+
+
 @_command(".mode", f"[{'|'.join(FORMATS)}]", "Show or set the format of answers")
 def mode(terminal: Terminal, name: str) -> None:
     if name and name not in FORMATS:

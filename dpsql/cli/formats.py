@@ -14,6 +14,10 @@ from dpsql.answer import Answer, Interval
 
 FORMATS = ("table", "csv", "json")
 CANCELLED = "Cancelled. A query that had begun to read stays charged."
+LEFT_RUNNING = (
+    "Stopped waiting. A paid query goes on at the server, and its answer will be in .history. "
+    ".cancel stops it, but the charge stays."
+)
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"[\s\0-\x1f\u200b\ufeff]*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r]")

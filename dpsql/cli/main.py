@@ -12,7 +12,7 @@ from contextlib import closing
 
 from dpsql import errors
 from dpsql.cli.arguments import parse_arguments
-from dpsql.cli.formats import CANCELLED, say
+from dpsql.cli.formats import CANCELLED, LEFT_RUNNING, say
 from dpsql.policy.urls import is_served
 
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(str(error))
         return {errors.RefusedError: 3, errors.BudgetError: 4}.get(type(error), 1)
     except KeyboardInterrupt:
-        say(CANCELLED)
+        is_asking_server = not arguments.command and is_served(arguments.policy)
+        say(LEFT_RUNNING if is_asking_server else CANCELLED)
         return 130
     except OSError as error:
         if not isinstance(error, BrokenPipeError):  # as in `dpsql ... | head`, which is no fault

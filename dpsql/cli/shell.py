@@ -17,7 +17,7 @@ from pygments.lexers.sql import PostgresLexer
 from dpsql.analysis.syntax.statements import is_blank, is_text, split
 from dpsql.cli.commands import Quit
 from dpsql.cli.completion import SqlCompleter
-from dpsql.cli.formats import CANCELLED, masked
+from dpsql.cli.formats import CANCELLED, LEFT_RUNNING, masked
 from dpsql.cli.script import feed
 from dpsql.cli.terminal import Terminal
 from dpsql.errors import Error, OperationalError
@@ -55,7 +55,7 @@ def shell(terminal: Terminal) -> None:
         except Error as error:
             terminal.say(str(error), "red")
         except KeyboardInterrupt:
-            terminal.say(CANCELLED, "yellow")
+            terminal.say(LEFT_RUNNING if terminal.session.is_served else CANCELLED, "yellow")
 
 
 def _enter(event: KeyPressEvent) -> None:

@@ -95,10 +95,11 @@ class Terminal(Screen):
         from rich.spinner import Spinner
 
         start, spinner = time.monotonic(), Spinner("dots")
+        effect = "stops waiting" if self.session.is_served else "cancels"
 
         def frame() -> Spinner | str:
             seconds = time.monotonic() - start
-            spinner.update(text=f"Running for {seconds:.0f} s. Ctrl-C cancels.")
+            spinner.update(text=f"Running for {seconds:.0f} s. Ctrl-C {effect}.")
             return spinner if seconds > _SPIN_AFTER_SECONDS else ""
 
         with Live(console=self._err, get_renderable=frame, transient=True, refresh_per_second=10):

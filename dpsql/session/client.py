@@ -6,22 +6,41 @@ import os
 import re
 import socket
 import ssl
-import time
+import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from dpsql.errors import InterfaceError, OperationalError, RefusedError
 from dpsql.session import wire
+from dpsql.session.retries import Retries, retry_after
 
 _Read = TypeVar("_Read")
 _CONNECT_SECONDS = 10
-_BUSY_SECONDS = 60  # for which a request is sent again while the server is at a limit
-_LOST_SECONDS = 10  # and after its connection broke
-_PAUSE_SECONDS = 0.25
-_SILENT_ON_EARLIER_TRIES = (401, 429, 503)
+_SILENT_ON_EARLIER_TRIES = (401, 403, 429, 503)
+_MAY_BE_CHARGED = "The query may have been charged: history then lists it, with any answer."
+
+
+@dataclass(frozen=True)
+class _Reply:
+    status: int  # 0 if the connection broke
+    text: bytes = b""
+    wait: float | None = None  # the seconds that it asks the client to wait
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether no reply of the server's came, so that the request may have run or not."""
+        if self.status == 503:
+            with suppress(ValueError, TypeError, LookupError, RecursionError):
+                return json.loads(self.text)["error"]["type"] not in ("unavailable", "busy")
+        return self.status in (0, 502, 503, 504)
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        return self.is_lost or self.status == 429 or (self.status == 503 and self.wait is not None)
 
 
 class NotFound(OperationalError):
@@ -45,36 +64,55 @@ class Client:
         }
 
     def get(self, route: str, read: Callable[[Any], _Read]) -> _Read:
-        return self._read(*self._send("GET", route, None, {}), read)
+        return self._read(self._send("GET", route, None, "", threading.Event()), read)
 
-    def post(self, route: str, body: object, read: Callable[[Any], _Read], key: str = "") -> _Read:
-        """One that can be charged has a `key`, by which it is safe to send again."""
+    def post(
+        self,
+        route: str,
+        body: object,
+        read: Callable[[Any], _Read],
+        key: str = "",
+        cancelled: threading.Event | None = None,
+    ) -> _Read:
+        """One that can be charged has a `key`, by which it is safe to send again.
+
+        Once it is `cancelled`, it is sent no more.
+        """
         if len(data := json.dumps(body, ensure_ascii=False).encode()) > wire.MAX_BODY_BYTES:
             raise RefusedError(wire.TOO_LARGE, hint="Split the query into several.")
-        return self._read(*self._send("POST", route, data, {wire.KEY: key} if key else {}), read)
+        return self._read(
+            self._send("POST", route, data, key, cancelled or threading.Event()), read
+        )
 
     def _send(
-        self, method: str, route: str, data: bytes | None, headers: dict[str, str]
-    ) -> tuple[int, bytes]:
-        start, lost = time.monotonic(), None
-        while True:
-            try:
-                with closing(self._connection()) as connection:
-                    self._connect(connection, is_retry=lost is not None)
-                    path = f"{self._root}/v1/{route}"
-                    connection.request(method, path, data, self._headers | headers)
-                    reply = connection.getresponse()
-                    status, text = reply.status, reply.read()
-            except (OSError, http.client.HTTPException):
-                lost = lost or time.monotonic()
-                if time.monotonic() - lost > _LOST_SECONDS:
-                    raise self._lost(may_be_charged=bool(headers)) from None
-            else:
-                if status != 429 or time.monotonic() - start > _BUSY_SECONDS:
-                    if lost and headers and status in _SILENT_ON_EARLIER_TRIES:
-                        raise self._lost(may_be_charged=True)
-                    return status, text
-            time.sleep(_PAUSE_SECONDS)
+        self, method: str, route: str, data: bytes | None, key: str, cancelled: threading.Event
+    ) -> _Reply:
+        retries, lost, pause = Retries(), None, 0.0
+        while not cancelled.wait(pause):
+            reply = self._send_once(method, route, data, key, is_retry=lost is not None)
+            lost = reply if reply.is_lost else lost
+            if reply.is_worth_retrying and (
+                pause := retries.pause(reply.wait, is_lost=reply.is_lost) or 0.0
+            ):
+                continue
+            if lost and (reply is lost or (key and reply.status in _SILENT_ON_EARLIER_TRIES)):
+                raise self._lost(lost, may_be_charged=bool(key))
+            return reply
+        bill = _MAY_BE_CHARGED if lost else "Nothing was charged."
+        raise OperationalError(f"The query was cancelled. {bill}")
+
+    def _send_once(
+        self, method: str, route: str, data: bytes | None, key: str, *, is_retry: bool
+    ) -> _Reply:
+        headers = self._headers | ({wire.KEY: key} if key else {})
+        try:
+            with closing(self._connection()) as connection:
+                self._connect(connection, is_retry=is_retry)
+                connection.request(method, f"{self._root}/v1/{route}", data, headers)
+                reply = connection.getresponse()
+                return _Reply(reply.status, reply.read(), retry_after(reply.headers["Retry-After"]))
+        except (OSError, http.client.HTTPException):
+            return _Reply(0)
 
     def _connect(self, connection: http.client.HTTPConnection, *, is_retry: bool) -> None:
         try:
@@ -95,15 +133,21 @@ class Client:
         connection.sock.settimeout(None)  # a query may take as long as the policy lets it
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
-    def _lost(self, *, may_be_charged: bool) -> OperationalError:
-        more = (
-            "The query may have been charged: history then lists it, with any answer."
-            if may_be_charged
-            else "If it has a certificate, its address starts with https://."
-        )
-        return OperationalError(f"The connection to {self._address} was lost. {more}")
+    def _lost(self, reply: _Reply, *, may_be_charged: bool) -> OperationalError:
+        if reply.status:
+            wait = f", and asks to wait {reply.wait:,.0f} s" if reply.wait else ""
+            told = (
+                f"A proxy at {self._address} has no answer from the server (HTTP status "
+                f"{reply.status}){wait}."
+            )
+            hint = "Try again later, or ask the owner whether the server runs."
+        else:
+            told = f"The connection to {self._address} was lost."
+            hint = "If it has a certificate, its address starts with https://."
+        return OperationalError(f"{told} {_MAY_BE_CHARGED if may_be_charged else hint}")
 
-    def _read(self, status: int, text: bytes, read: Callable[[Any], _Read]) -> _Read:
+    def _read(self, reply: _Reply, read: Callable[[Any], _Read]) -> _Read:
+        status, text = reply.status, reply.text
         try:
             if status == 200:
                 return read(json.loads(text))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from dpsql import deadline
 from dpsql.analysis.syntax.statements import Explain, Query
 from dpsql.answer import Answer
 from dpsql.curator.attempt import attempt
@@ -16,6 +17,7 @@ from dpsql.privacy.accounting import Cost, changed
 from dpsql.rewrite.forecast import Preview
 from dpsql.session.catalog import catalog_of
 from dpsql.session.session import Result, Session
+from dpsql.stops import Failed, OutOfTime
 
 
 class LocalSession(Session):
@@ -29,12 +31,17 @@ class LocalSession(Session):
         spark: object = None,
     ) -> None:
         changed(Cost(1.0), epsilon, delta)  # fail before anything is opened
+        self._running: set[deadline.Halt] = set()
         self.curator = Curator(load(policy), partial(open_engine, tables=tables, spark=spark))
         super().__init__(catalog_of(self.curator.policy, self.curator.schema), epsilon, delta)
 
     @property
     def records(self) -> Ledger:
         return self.curator.ledger
+
+    def cancel(self) -> None:
+        for halt in self._running.copy():
+            halt()
 
     def close(self) -> None:
         self.curator.close()
@@ -49,4 +56,19 @@ class LocalSession(Session):
         return [self.curator.preview(query, replace(self.offer, epsilon=e)) for e in epsilons]
 
     def _attempt(self, work: Callable[[], Result]) -> Result:
-        return attempt(self.curator.policy, work)
+        policy, halt = self.curator.policy, deadline.Halt()
+
+        def unless_cancelled() -> Result:
+            try:
+                with deadline.within(policy.time_limit, halt):
+                    return work()
+            except OutOfTime:
+                if halt.called.is_set():
+                    raise Failed("The query was cancelled.") from None
+                raise
+
+        try:
+            self._running.add(halt)
+            return attempt(policy, unless_cancelled)
+        finally:
+            self._running.discard(halt)

@@ -16,6 +16,8 @@ Result = TypeVar("Result")
 
 
 class Session(ABC):
+    is_served = False
+
     def __init__(self, catalog: Catalog, epsilon: float | None, delta: float | None) -> None:
         self.catalog = catalog
         self.offer = changed(catalog.query, epsilon, delta)  # what each query may spend
@@ -46,6 +48,10 @@ class Session(ABC):
     @property
     @abstractmethod
     def records(self) -> Records: ...
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Stop the statements that other threads are running in this session."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -4,12 +4,15 @@ import io
 import os
 import re
 import sys
+import threading
 import time
+from contextlib import closing
 
 import duckdb
 import pexpect
 import pyte
 import pytest
+from session.mock_server import ANSWER, COST, mock_server
 from support import CLUB_POLICY, CLUB_TABLES, write
 
 from dpsql.ledger import Ledger
@@ -26,10 +29,10 @@ one_row_per_person = true
 
 
 class Shell:
-    def __init__(self, policy):
+    def __init__(self, policy, url=None):
         environment = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(policy.parent)}
         environment = {k: v for k, v in environment.items() if k not in ("NO_COLOR", "COLUMNS")}
-        arguments = ["-m", "dpsql", "-p", str(policy)]
+        arguments = ["-m", "dpsql", "-p", url or str(policy)]
         self.child = pexpect.spawn(sys.executable, arguments, env=environment, dimensions=(70, 110))
         self.ledger = policy.with_name("dpsql.ledger")
         self.screen = pyte.Screen(110, 70)
@@ -152,3 +155,22 @@ def test_ctrl_c_cancels_the_query_and_not_the_shell(start):
     shell.run(CTRL_C, "half a thought")
     shell.run("SELECT COUNT(*) FROM poll;" + ENTER, r"[\d,]+ ± 3")
     assert "Traceback" not in shell.text
+
+
+def test_ctrl_c_on_a_server_tells_that_a_paid_query_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPSQL_TOKEN", "t")
+    budget = dict.fromkeys(("total", "spent", "remaining"), COST)
+    stopped = threading.Event()
+    with (
+        mock_server(
+            budget=lambda _: (200, budget),
+            query=lambda _: stopped.wait(60) and ANSWER,
+            cancel=lambda _: stopped.set() or (200, {"cancelled": 1}),
+        ) as mock,
+        closing((shell := Shell(tmp_path / "unused", mock.url)).child),
+    ):
+        shell.run("", "type .help")
+        shell.type("SELECT 7;" + ENTER, "Ctrl-C stops waiting")
+        shell.run(CTRL_C, r"A paid query goes on .* \.history\. \.cancel")
+        assert not stopped.is_set()
+        shell.run(".cancel" + ENTER, "Cancelled 1 query")

@@ -18,7 +18,7 @@ from support import CLUB_POLICY, CLUB_TABLES, told, write
 import dpsql
 from dpsql.ledger import account
 from dpsql.privacy.accounting import Budget, Cost
-from dpsql.session import client
+from dpsql.session import client, retries
 
 COUNT = "SELECT COUNT(*) FROM poll"
 EVERY_TYPE = """SELECT NULL AS a, true, 1::TINYINT,
@@ -169,7 +169,7 @@ def test_a_reply_that_is_lost_is_asked_for_again_and_not_paid_twice(served, monk
 
 def test_a_connection_that_stays_lost_does_not_claim_that_nothing_was_charged(served, monkeypatch):
     con = served.connect(served.token)
-    monkeypatch.setattr(client, "_LOST_SECONDS", -1)
+    monkeypatch.setattr(retries, "_LOST_SECONDS", -1)
 
     def losing(reply):
         reply.close()

@@ -3,6 +3,8 @@
 import { readAnswer } from "./values.js";
 
 const TRIES = 3;
+const LONGEST_WAIT = 20; // seconds; a reply that asks for more is shown and not waited out
+const CANCEL_TRIES = 20; // for a query that is still on its way to the server
 const LOST = "The server cannot be reached.";
 const NEVER = new Promise(() => {});
 
@@ -18,6 +20,7 @@ export class Api {
   #token;
   #onUnknownToken;
   #closed = false;
+  #running = null; // the query that is under way: its key, and a controller that ends its retries
 
   constructor(token, onUnknownToken) {
     this.#token = token;
@@ -30,7 +33,25 @@ export class Api {
   preview = (body) => this.#send("preview", body).then(JSON.parse);
   answer = (number) => this.#send(`history/${number}`).then(readAnswer);
   explain = (body) => this.#send("explain", body).then(readAnswer);
-  query = (body, key) => this.#send("query", body, { "Idempotency-Key": key }).then(readAnswer);
+
+  async query(body, key) {
+    const { retries } = (this.#running = { key, retries: new AbortController() });
+    try {
+      return readAnswer(await this.#send("query", body, { "Idempotency-Key": key }, retries.signal));
+    } finally {
+      this.#running = null;
+    }
+  }
+
+  /** Stop the query that is under way, which then fails unless it ends first. */
+  async cancel() {
+    const running = this.#running;
+    running?.retries.abort();
+    for (let tries = 0; running && running === this.#running && tries < CANCEL_TRIES; tries++) {
+      if (JSON.parse(await this.#send("cancel", { key: running.key })).cancelled) return;
+      await pause(0.25);
+    }
+  }
 
   /** No request settles after this, so nothing of one analyst's can be drawn for the next. */
   close() {
@@ -38,7 +59,7 @@ export class Api {
   }
 
   /** Any request may be sent again: it is free, or it has a key. */
-  async #send(path, body, headers = {}) {
+  async #send(path, body, headers = {}, cancelled = null) {
     for (let tries = 1; !this.#closed; tries++) {
       const { text, error, seconds } = await this.#sendOnce(path, body, headers);
       if (this.#closed) break;
@@ -47,13 +68,20 @@ export class Api {
         this.#onUnknownToken(error.message);
         break;
       }
-      if (tries === TRIES || !["busy", "lost"].includes(error.type)) throw new Problem(error);
-      await new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+      if (seconds === undefined || tries === TRIES) throw new Problem(error);
+      if (seconds > LONGEST_WAIT) {
+        const message = `${error.message} Try again in ${Math.ceil(seconds)} seconds.`;
+        throw new Problem({ ...error, message });
+      }
+      await pause(seconds, cancelled);
+      if (cancelled?.aborted && !this.#closed) throw new Problem(error);
     }
     return NEVER;
   }
 
+  /** An error comes with the `seconds` to wait if the request is worth sending again. */
   async #sendOnce(path, body, headers) {
+    let asked;
     try {
       const reply = await fetch(`v1/${path}`, {
         method: body ? "POST" : "GET",
@@ -66,11 +94,35 @@ export class Api {
       });
       const text = await reply.text();
       if (reply.ok) return { text };
+      asked = retryAfter(reply.headers.get("Retry-After"));
       const { error } = JSON.parse(text);
-      if (error.message) return { error, seconds: Number(reply.headers.get("Retry-After")) || 1 };
+      if (isServers(reply.status, error)) {
+        if (error.type === "busy") return { error, seconds: asked || 1 };
+        return { error, seconds: reply.status === 503 ? asked : undefined };
+      }
     } catch {
       // The connection broke, or a proxy answered in the server's place.
     }
-    return { error: { type: "lost", message: LOST }, seconds: 0.3 };
+    return { error: { type: "lost", message: LOST }, seconds: asked || 0.3 };
   }
+}
+
+/** A proxy's error can be JSON too, but the server sends no 502 or 504. */
+function isServers(status, { type, message }) {
+  if (status === 503) return ["unavailable", "busy"].includes(type);
+  return Boolean(type && message) && status !== 502 && status !== 504;
+}
+
+/** The seconds that the header asks for, as a number or as a date, if it can be read. */
+function retryAfter(header) {
+  const seconds = /^\d+$/.test(header) ? Number(header) : (Date.parse(header) - Date.now()) / 1000;
+  return Number.isNaN(seconds) ? undefined : Math.max(0, seconds);
+}
+
+/** It ends early at the signal. */
+function pause(seconds, signal) {
+  return new Promise((resolve) => {
+    setTimeout(resolve, signal?.aborted ? 0 : 1000 * seconds);
+    signal?.addEventListener("abort", resolve);
+  });
 }

@@ -5,6 +5,7 @@ import { costText } from "./numbers.js";
 import { oneLine, shortened } from "./text.js";
 
 const PAGE = 20;
+const INCIDENT = "Incident: this query suspended your paid queries";
 const WHEN = new Intl.DateTimeFormat(undefined, {
   month: "short",
   day: "numeric",
@@ -56,6 +57,7 @@ export class History {
     const content = [
       html("code", {}, shortened(oneLine(entry.sql), 200)),
       html("small", {}, facts.filter(Boolean).join(" · ")),
+      entry.incident && html("small", { class: "incident" }, INCIDENT),
     ];
     return html("li", {}, button(content, () => this.#open(entry)));
   }

@@ -17,6 +17,7 @@ import { example } from "./sql.js";
 import { printable } from "./text.js";
 
 const RETRY = "Press Run again with nothing changed: the query cannot be charged twice.";
+const SUSPENDED = "Paid queries are suspended";
 const SET = " SET epsilon"; // which only the shell and a connection take
 
 export function openWorkspace(api, schema, amounts) {
@@ -31,11 +32,14 @@ export function openWorkspace(api, schema, amounts) {
   const request = () => ({ sql: editor.text, epsilon: offer.epsilon, delta: offer.delta });
   const isComplete = () => Boolean(editor.text.trim()) && !offer.fault;
   let isBusy = false;
+  let isRunning = false; // a query is, and not a plan or an answer from the history
+  let isCancelled = false;
   let refusedRun = null; // the engine can refuse what a preview lets pass
 
   fill(byId("analyst"), printable(amounts.analyst));
   showSchema(schema.tables, (name) => editor.insert(name));
   byId("run").addEventListener("click", run);
+  byId("cancel").addEventListener("click", cancel);
   byId("explain").addEventListener("click", explain);
   byId("pay-again").addEventListener("click", payAgain);
   workspace.addEventListener("keydown", (event) => {
@@ -84,6 +88,10 @@ export function openWorkspace(api, schema, amounts) {
     fill(byId("share"), price.remark).parentNode.classList.toggle("dear", Boolean(price.isDear));
     fill(byId("pay-again"), isPaid && `Pay ε = ${general(epsilon, 10)} again`).hidden = !isPaid;
     fill(byId("run"), isBusy ? "Working…" : "Run");
+    if (!isRunning && document.activeElement === byId("cancel")) byId("run").focus();
+    byId("running").hidden = !isRunning;
+    fill(byId("cancel"), isCancelled ? "Cancelling…" : "Cancel");
+    byId("cancel").setAttribute("aria-disabled", isCancelled);
     for (const id of ["run", "explain", "pay-again"]) {
       byId(id).setAttribute("aria-disabled", isBusy || !isComplete()); // which keeps the focus
     }
@@ -94,19 +102,40 @@ export function openWorkspace(api, schema, amounts) {
     const asked = request();
     await attempt(asked, async () => {
       const receipt = receipts.of(asked);
+      [isRunning, isCancelled] = [true, false];
+      draw();
       try {
         const answer = await api.query(asked, receipt.key);
         receipt.isPaid = answer.cost.epsilon > 0;
+        fill(byId("problem")); // which may tell of a failure to cancel
         showAnswer(answer, asked);
       } catch (problem) {
-        if (problem.type === "unanswered") receipts.forget(asked);
+        const isStopped = isCancelled && problem.type === "failed";
+        if (isStopped || problem.type === "unanswered") receipts.forget(asked);
         if (problem.type === "lost") problem.message += `\n${RETRY}`;
         if (problem.type === "budget") problem.message = problem.message.replace(SET, "ε");
         throw problem;
       } finally {
+        isRunning = false;
+        draw();
         await Promise.allSettled([api.budget().then((now) => budget.update(now)), history.load()]);
       }
     });
+  }
+
+  async function cancel() {
+    if (isCancelled) return;
+    isCancelled = true;
+    fill(byId("problem"));
+    draw();
+    try {
+      await api.cancel();
+    } catch (problem) {
+      if (!isRunning) return;
+      isCancelled = false;
+      showProblem({ message: `The query was not cancelled. ${problem.message}` });
+      draw();
+    }
   }
 
   function payAgain(event) {
@@ -146,13 +175,18 @@ export function openWorkspace(api, schema, amounts) {
         editor.showRefusal(problem);
         editor.goToRefusal(problem);
       } else {
-        const told = fill(byId("problem"), printable(problem.message, { lines: true }));
-        told.scrollIntoView({ block: "nearest" });
+        showProblem(problem);
       }
     }
     isBusy = false;
     draw();
   }
+}
+
+function showProblem({ type, message }) {
+  const title = type === "suspended" && [html("strong", {}, SUSPENDED), "\n"];
+  const told = fill(byId("problem"), title, printable(message, { lines: true }));
+  told.scrollIntoView({ block: "nearest" });
 }
 
 function whyNoCurve(latest) {
