@@ -219,3 +219,10 @@ def test_what_is_not_spark_is_refused(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("dpsql.engines.spark.session.find_spec", lambda _: None)
     with pytest.raises(dpsql.InterfaceError, match=r"dpsql\[spark\]"):
         dpsql.connect(policy_of(tmp_path, "people"))
+
+
+@pytest.mark.parametrize("version", ["3.5.6", "4.30.0"])
+def test_another_version_of_spark_is_turned_down(owner, on_view, monkeypatch, version):
+    monkeypatch.setattr(type(owner), "version", version)
+    with pytest.raises(dpsql.OperationalError, match=f"needs Spark 4.3, but .* {version}"):
+        on_view("SELECT 1 AS id")

@@ -12,6 +12,8 @@ from dpsql.errors import InterfaceError, OperationalError
 from dpsql.policy.model import Policy
 from dpsql.policy.urls import SPARK_SCHEMES
 
+# The forms that no row can make fail are tested on this version alone. The extra `spark` has it.
+_VERSION = "4.3"
 _RETRIES = 3  # about a second in all; PySpark's own take ten minutes
 # No pandas is used here, and a server that does not answer has an error of its own.
 _NEEDLESS = r"PySpark does not yet fully support pandas|\[RETRIES_EXCEEDED\]"
@@ -26,6 +28,9 @@ class Sessions:
                 "Spark needs the extra `spark`. Install dpsql again as dpsql[spark]."
             )
         warnings.filterwarnings("ignore", _NEEDLESS)
+        from pyspark import __version__
+
+        _require_version("PySpark", __version__)
         if given is not None:
             _check(given, policy)
         self._url, self._memory_limit, self._given = policy.url, policy.memory_limit, given
@@ -129,6 +134,14 @@ def _check(given: object, policy: Policy) -> None:
         raise InterfaceError("`spark` cannot be used, as this policy's engine.url is not Spark's.")
 
 
+def _require_version(what: str, version: str) -> None:
+    if version.split(".")[:2] != _VERSION.split("."):
+        raise OperationalError(
+            f"dpsql needs {what} {_VERSION}, but this is version {version[:40]}, on which it is "
+            "not known that no row can make a query fail. Nothing was charged."
+        )
+
+
 def _is_alive(session: Session) -> bool:
     if is_classic(session):
         return not session._jsparkSession.sparkContext().isStopped()
@@ -143,6 +156,7 @@ def _is_ours(session: Session) -> bool:
 def _clone(root: Session) -> Session:
     if not _is_alive(root):
         raise Fault
+    _require_version("Spark", root.version)  # each time, as a server may have been replaced
     if is_classic(root):
         session = type(root)(root.sparkContext, root._jsparkSession.cloneSession())
     else:
