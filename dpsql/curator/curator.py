@@ -15,6 +15,7 @@ from dpsql.curator.intervals.margins import Margins
 from dpsql.curator.intervals.released import Released
 from dpsql.curator.notes.table import notes
 from dpsql.curator.overseer import UNWATCHED, Overseer
+from dpsql.curator.rehearsal import rehearse_rounds, require_zone
 from dpsql.curator.sizes import limit_listed
 from dpsql.engines import Engine, Reading
 from dpsql.engines.opening import open_engine
@@ -143,10 +144,12 @@ class Curator:
     def _bind(self, planned: Plan) -> dict[str, str | None]:
         """Refuse, while that is still free, the SQL that the engine could not run on any rows."""
         noisy, translations = [without_rows(table) for table in planned.tables], {}
-        for name, each in planned.inputs.items():
+        for table in planned.tables:
+            each = planned.inputs[name := table.name]
             handed = [self._sandbox.heading(*pair, *noisy) for pair in each.handed.items()]
             translations[name] = self._engine.bind(each.rows, *handed)
-        self._sandbox.heading("answer", planned.release, *noisy)
+            rehearse_rounds(table, translations[name], handed, self._engine)
+        require_zone(self._sandbox.heading("answer", planned.release, *noisy), self._sandbox)
         return translations
 
     def _run(

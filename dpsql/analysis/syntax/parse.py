@@ -20,6 +20,7 @@ from sqlglot.tokenizer_core import Token
 from dpsql.analysis.syntax.functions import INTERVAL_UNITS
 from dpsql.analysis.syntax.statements import MAX_CHARACTERS, is_text, tokenize
 from dpsql.errors import RefusedError
+from dpsql.sql.chains import balanced
 from dpsql.sql.dialect import DIALECT
 from dpsql.sql.trees import Expr, called, fill, literal, select, template, without_parentheses
 from dpsql.sql.types import fold
@@ -29,7 +30,6 @@ MAX_DIGITS = 1000  # of a number, written or as a parameter
 
 _TOO_LONG: int = 10**MAX_DIGITS
 _SPARE_NODES, _NODES_A_TOKEN = 5000, 5
-_LONG_CHAIN = 32  # queries joined by UNION ALL
 
 _MASK = "\0"  # no query holds it, so sqlglot knows no function that starts with it
 _KNOWN = DIALECT.parser_class.FUNCTIONS.keys() | DIALECT.parser_class.FUNCTION_PARSERS.keys()
@@ -244,10 +244,8 @@ def _plain(node: Expr) -> Expr:
         case exp.Escape(this=exp.Like() | exp.ILike() as like):
             name = f"{'not_' * bool(like.args.get('negate'))}{like.key}_escape"
             return _call(name, like.this, like.expression, node.expression)
-        case exp.And() | exp.Or() if type(node.parent) is not type(node):
-            return _balanced(type(node), list(node.flatten(unnest=False)))
-        case exp.Union() if not (node.arg_key == "this" and _continues(node, node.parent)):
-            _balance_arms(node)
+        case exp.And() | exp.Or() | exp.Union():
+            return balanced(node)
         case _ if type(node) in _AS_CALLS:
             name, *keys = _AS_CALLS[type(node)]
             if all(key in keys or not value for key, value in node.args.items()):
@@ -297,42 +295,6 @@ def _at(now: dt.datetime, node: Expr) -> Expr:
 
 def _call(name: str, *arguments: Expr | None) -> Expr:
     return exp.Anonymous(this=name, expressions=[a for a in arguments if a is not None])
-
-
-def _balanced(connector: type[Expr], parts: list[Expr]) -> Expr:
-    """A chain of a thousand ORs is then ten deep."""
-    if len(parts) == 1:
-        return parts[0]
-    left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    return connector(this=_balanced(connector, left), expression=_balanced(connector, right))
-
-
-def _continues(inner: Expr, outer: Expr | None) -> bool:
-    """Whether both are UNION ALL, and the inner one has no clause of its own."""
-    clauses = {key for key, value in inner.args.items() if value} - {"this", "expression"}
-    return (
-        isinstance(inner, exp.Union)
-        and isinstance(outer, exp.Union)
-        and not (clauses or outer.args.get("distinct") or outer.args.get("by_name"))
-    )
-
-
-def _balance_arms(union: Expr) -> None:
-    """Likewise a long chain of UNION ALL, in place and with its arms in order."""
-    arms, link = [union.expression], union
-    while _continues(link.this, link):
-        arms.append((link := link.this).expression)
-    arms = [link.this, *reversed(arms)]
-
-    def side(parts: list[Expr]) -> Expr:
-        if len(parts) == 1:
-            return parts[0]
-        left, right = side(parts[: len(parts) // 2]), side(parts[len(parts) // 2 :])
-        return exp.Subquery(this=exp.Union(this=left, expression=right, distinct=False))
-
-    if len(arms) > _LONG_CHAIN:
-        union.set("this", side(arms[: len(arms) // 2]))
-        union.set("expression", side(arms[len(arms) // 2 :]))
 
 
 def _habit(text: str, at: tuple[int, int] | None) -> str:

@@ -29,6 +29,8 @@ class _Current(threading.local):
 class PostgresEngine(TranslatingEngine):
     """Each thread's statement has a snapshot of its own, on a connection of its own."""
 
+    most_columns = 1664
+
     def __init__(self, policy: Policy) -> None:
         self._pool, self._policy, self._current = Pool(policy), policy, _Current()
         self._found: dict[str, Found] = {}

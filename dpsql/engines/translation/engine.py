@@ -18,10 +18,15 @@ from dpsql.engines.translation.values import Unsupported, Value
 from dpsql.errors import RefusedError
 from dpsql.policy.model import Table
 from dpsql.sql.data import Data
+from dpsql.sql.trees import find_all, select
 from dpsql.sql.types import Kind, fold, kind
 from dpsql.stops import BadValue
 
 Run = Callable[[Statement], Sequence[Sequence[Any]]]
+
+# A query must leave Python's stack room for what is done with it after the charge: the steps of a
+# round lie above the rows that are bound, and a round is run from deeper down than it is rehearsed.
+_FRAMES_FOR_STEPS, _FRAMES_FOR_RUNNING = 150, 50
 
 
 class TranslatingEngine(ABC):
@@ -29,6 +34,7 @@ class TranslatingEngine(ABC):
 
     dialect: Dialect
     keeps_steps, translates = False, True
+    most_columns: int | None = None  # of a SELECT, if it has limits on the size of a statement
 
     def __init__(self) -> None:
         self.columns: dict[str, dict[str, str]] = {}
@@ -37,12 +43,7 @@ class TranslatingEngine(ABC):
 
     def bind(self, query: exp.Expr, *tables: Data) -> str:
         name = self.dialect.name
-        try:
-            statement = self._translate(query, tables)
-        except Unsupported as what:
-            reason = f"on {name}, {what} has no form that is exact and that no row can make fail"
-            hint = "Write it in another way. The manual's page on engines lists what each can run."
-            raise RefusedError(reason, hint=hint) from None
+        statement = self._translate_or_refuse(query, tables, _FRAMES_FOR_STEPS)
         if statement.fallible:
             reason = (
                 f"{name} computes `{statement.fallible[0]}` as it reads, which a row could fail"
@@ -58,6 +59,21 @@ class TranslatingEngine(ABC):
         if not self._can_run(statement):
             raise cannot_run(name)
         return statement.result.sql
+
+    def rehearse(self, query: exp.Expr, *tables: Data) -> None:
+        """Refuse a round that could not run on the rows that were bound, without reading any."""
+        widest = max(len(each.expressions) for each in find_all(query, exp.Select))
+        if not self.most_columns:
+            self._translate_or_refuse(query, tables)
+        elif widest > self.most_columns or not self._can_run(
+            self._translate_or_refuse(query, tables)
+        ):
+            reason = f"this query is too large for {self.dialect.name} once it is made private"
+            raise RefusedError(reason, hint="Split its aggregates among several queries.")
+
+    def accept(self, table: Data) -> None:
+        """Refuse a table of public values that could not be sent along with a query."""
+        self._translate_or_refuse(select([exp.Star()], table.name), [table])
 
     @contextmanager
     def reading(self) -> Iterator[Reading]:
@@ -96,6 +112,17 @@ class TranslatingEngine(ABC):
     def _translate(self, query: exp.Expr, tables: Sequence[Data] = ()) -> Statement:
         return translate(query, tables, self._sources, self.dialect, self._oracle)
 
+    def _translate_or_refuse(
+        self, query: exp.Expr, tables: Sequence[Data], frames: int = 0
+    ) -> Statement:
+        try:
+            return _deeper(frames + _FRAMES_FOR_RUNNING, partial(self._translate, query, tables))
+        except Unsupported as what:
+            name = self.dialect.name
+            reason = f"on {name}, {what} has no form that is exact and that no row can make fail"
+            hint = "Write it in another way. The manual's page on engines lists what each can run."
+            raise RefusedError(reason, hint=hint) from None
+
     def _measure(self, run: Run, query: exp.Expr, *tables: Data) -> list[tuple[Any, ...]]:
         try:
             statement = self._translate(query, tables)
@@ -119,3 +146,8 @@ class TranslatingEngine(ABC):
             problem = f"{self.dialect.name} cannot safely read a {value.type} column as {written}"
             fix = "Pin another type, or name a view that converts it."
             raise table.place.at("columns", name, "type").error(problem, fix) from None
+
+
+def _deeper(frames: int, work: Callable[[], Statement]) -> Statement:
+    """Do the work so much nearer to Python's recursion limit."""
+    return _deeper(frames - 1, work) if frames else work()

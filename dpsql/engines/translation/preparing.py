@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from dpsql.analysis.syntax.calls import GROUPING
+from dpsql.sql.chains import balanced
 from dpsql.sql.trees import Expr, called, copied, named, nodes, substitute
 
 # The functions that sqlglot knows in dpsql's own templates. An analyst's are all kept as written.
@@ -28,6 +29,8 @@ def prepared(query: Expr) -> Expr:
         elif isinstance(node, exp.Select):
             _group_sets_of_columns(node)
             _distinct_as_groups(node)
+        elif (shallow := balanced(node)) is not node:
+            node.replace(shallow)
     return query
 
 

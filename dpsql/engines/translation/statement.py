@@ -1,5 +1,6 @@
 """A whole query in an engine's SQL: its steps, the tables that come with it, and its result."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,8 @@ from dpsql.sql.data import SOURCES, Data, DataColumn
 from dpsql.sql.trees import Expr, find_all
 from dpsql.sql.types import NULL_TYPE, Kind, fold, kind
 from dpsql.sql.views import is_shared
+
+_MOST_READS = 12  # of a step that an engine may write out and compute again for each
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ def translate(
     """`sources` are by folded name."""
     query = prepared(query)
     trees = {fold(step.alias): step for step in find_all(query, exp.CTE)}
+    reads = Counter(fold(each.name) for each in find_all(query, exp.Table) if not each.db)
     query.set("with_", None)
     given = {fold(table.name): table for table in tables}
     steps: dict[str, tuple[Step, Rows]] = {}
@@ -96,9 +100,8 @@ def translate(
             rows = _given(given[key], dialect, oracle)
             return Step(name, rows.sql), rows
         step = trees[key]
-        return step_of(
-            name, step.this, once=bool(step.args.get("materialized")), shared=is_shared(step)
-        )
+        once = bool(step.args.get("materialized")) or reads[key] > _MOST_READS
+        return step_of(name, step.this, once=once, shared=is_shared(step))
 
     result, rows = step_of("", query)
     values = [value for _, value in rows.columns]
