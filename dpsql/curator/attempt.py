@@ -46,14 +46,20 @@ class Served:
     halt: deadline.Halt
 
 
-def attempt(policy: Policy, work: Callable[[], _Result], served: Served | None = None) -> _Result:
+def attempt(
+    policy: Policy,
+    work: Callable[[], _Result],
+    served: Served | None = None,
+    cancel: deadline.Halt | None = None,
+) -> _Result:
     """An error for time, memory or a fault tells only which it was, and whether there was a charge.
 
     It is raised afresh, so neither its context nor its traceback holds a value or names a round.
+    Calling `cancel` stops a statement that is not served.
     """
     before = _charged.set(False)
     try:
-        seconds, halt = (math.inf, served.halt) if served else (policy.time_limit, None)
+        seconds, halt = (math.inf, served.halt) if served else (policy.time_limit, cancel)
         with deadline.within(seconds, halt):
             return work()
     except Exception as stop:
@@ -62,6 +68,8 @@ def attempt(policy: Policy, work: Callable[[], _Result], served: Served | None =
             error: Error = Unavailable(f"{why} {bill}")
         elif isinstance(stop, Error) and not isinstance(stop, Stop):
             raise
+        elif isinstance(stop, OutOfTime) and cancel and cancel.called.is_set():
+            error = _told(Cancelled(), policy)
         else:
             error = _told(stop, policy)
     finally:

@@ -17,7 +17,6 @@ from dpsql.privacy.accounting import Cost, changed
 from dpsql.rewrite.forecast import Preview
 from dpsql.session.catalog import catalog_of
 from dpsql.session.session import Result, Session
-from dpsql.stops import Failed, OutOfTime
 
 
 class LocalSession(Session):
@@ -56,19 +55,9 @@ class LocalSession(Session):
         return [self.curator.preview(query, replace(self.offer, epsilon=e)) for e in epsilons]
 
     def _attempt(self, work: Callable[[], Result]) -> Result:
-        policy, halt = self.curator.policy, deadline.Halt()
-
-        def unless_cancelled() -> Result:
-            try:
-                with deadline.within(policy.time_limit, halt):
-                    return work()
-            except OutOfTime:
-                if halt.called.is_set():
-                    raise Failed("The query was cancelled.") from None
-                raise
-
+        halt = deadline.Halt()
         try:
             self._running.add(halt)
-            return attempt(policy, unless_cancelled)
+            return attempt(self.curator.policy, work, cancel=halt)
         finally:
             self._running.discard(halt)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
+from serving import serving
 from session.mock_server import ANSWER, error, mock_server
 from support import write
 
@@ -65,6 +66,22 @@ def test_a_local_connection_stops_all_its_statements_and_no_others(policy, pool)
         assert "cancelled" in str(anothers.exception())
     with pytest.raises(dpsql.InterfaceError, match="closed"):
         con.cancel()
+
+
+def test_a_connection_to_a_server_stops_its_own_statement_and_the_shell_any(
+    policy, pool, monkeypatch, capsys
+):
+    with serving(policy) as served:
+        monkeypatch.setenv("DPSQL_TOKEN", token := served.add("ann", 10.0))
+        con, other = served.connect(token), served.connect(token)
+        own, anothers = (pool.submit(each.cursor().execute, PAID) for each in (con, other))
+        until(lambda: con.budget().spent.epsilon == 2)
+        con.cancel()
+        assert str(own.exception()) == STOPPED[1]["error"]["message"]
+        assert not anothers.done()
+        assert main(["-p", served.url, "-c", ".cancel"]) == 0
+        assert "Cancelled 1 query." in capsys.readouterr().err
+        assert "cancelled" in str(anothers.exception())
 
 
 def test_a_cancel_that_overtakes_its_query_is_sent_again(pool):
