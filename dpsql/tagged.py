@@ -4,15 +4,13 @@ What JSON lacks is an object with one key:  date(2025, 1, 31) ↔ {"date": "2025
 """
 
 import datetime as dt
-import json
 import math
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 _EXACT_IN_A_DOUBLE = 2**53  # which is how many readers of JSON hold every number
-_BATCH = 200
 _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "int": int,
     "float": float,
@@ -63,19 +61,6 @@ def untagged(value: Any) -> Any:
         return _untagged(value)
     except (TypeError, ArithmeticError, RecursionError):
         raise ValueError("this is no tagged value") from None
-
-
-def dumps(parts: Mapping[str, object], **options: Any) -> str:
-    """As json.dumps, but with long lists in batches, as no other thread runs during one call."""
-
-    def text(part: object) -> str:
-        if not isinstance(part, list):
-            return encode(part)
-        batches = (encode(part[i : i + _BATCH])[1:-1] for i in range(0, len(part), _BATCH))
-        return f"[{','.join(batches)}]"
-
-    encode = json.JSONEncoder(separators=(",", ":"), **options).encode
-    return f"{{{','.join(f'{encode(name)}:{text(part)}' for name, part in parts.items())}}}"
 
 
 def _untagged(value: Any) -> Any:

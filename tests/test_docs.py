@@ -21,7 +21,7 @@ from dpsql.policy.load import load
 from dpsql.policy.server import Serving
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 
 
 def read(page):
@@ -144,10 +144,10 @@ def test_the_server_and_api_pages(capsys, monkeypatch):
     assert parse_arguments(serve).command == "serve"
     assert commands("README.md") == [*setup, serve]
     Path("dpsql.toml").write_text(block("docs/policy.md", "toml") + block("docs/server.md", "toml"))
-    assert load("dpsql.toml").server == Serving(min_epsilon=0.01, time_limit=60)
+    assert load("dpsql.toml").server == Serving()
     assert [main(words) for words in setup] == [0, 0]
     token = capsys.readouterr().out.split()[-1]
-    with serving("dpsql.toml") as served:
+    with serving("dpsql.toml", trusting=False) as served:
         reply = served.send(
             "/v1/query", token, shlex.split(block("docs/api.md", "sh"))[-1].encode()
         )

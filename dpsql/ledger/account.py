@@ -4,7 +4,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dpsql.answer import Answer
 from dpsql.errors import BudgetError, InternalError, KeyReused, Suspended, Unanswered, UnknownToken
 from dpsql.ledger import analysts, encoding
 from dpsql.ledger.analysts import Analyst
@@ -91,20 +90,11 @@ class Account:
             db.execute(add, (cause, id_))
             db.execute("UPDATE analysts SET suspended = 1 WHERE id = ?", (self.analyst.id,))
 
-    def keep(self, id_: int, answer: Answer) -> None:
-        self.keep_text(id_, encoding.write_answer(answer))
-
     def keep_text(self, id_: int, text: str) -> None:
         """Keep an answer as `encoding.write_answer` wrote it."""
         with self.ledger.file.transaction("IMMEDIATE") as db:
             record_answer(db, id_, text)
             analysts.add_bytes(db, self.analyst, text)
-
-    def paid_answer(self) -> Answer | None:
-        if not (paid := self.paid_text()):
-            return None
-        with self.ledger.file.explained():
-            return replace(encoding.read_answer(paid[0]), cost=paid[1])
 
     def paid_text(self) -> tuple[str, Cost] | None:
         """The answer that the key has bought, with what it cost; None if it was never charged.
@@ -129,11 +119,6 @@ class Account:
                 found.append(entry)
                 size += len(entry.query) + len(str(entry.parameters))
         return found[::-1], False
-
-    def answer(self, id_: int) -> Answer | None:
-        text = self.answer_text(id_)
-        with self.ledger.file.explained():
-            return None if text is None else encoding.read_answer(text)
 
     def answer_text(self, id_: int) -> str | None:
         """One of the analyst's own answers, for `encoding.read_answer`."""

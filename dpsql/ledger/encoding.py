@@ -13,8 +13,8 @@ from typing import Any
 from dpsql.answer import Answer, cells_from_json, cells_to_json
 from dpsql.privacy.accounting import Cost
 from dpsql.sql.data import Field
-from dpsql.tagged import dumps
 
+_TIGHT = (",", ":")
 _KEPT_AS_THEY_ARE = {NoneType, bool, int, float, str, Decimal}
 
 
@@ -26,8 +26,9 @@ def write_answer(answer: Answer) -> str:
         "notes": answer.notes,
     }
     if not {type(value) for row in answer.rows for value in row} <= _KEPT_AS_THEY_ARE:
-        kept["typed"] = dumps(cells_to_json(answer))
-    return dumps(kept, default=_as_text, skipkeys=True)  # a map's keys may be dates
+        kept["typed"] = json.dumps(cells_to_json(answer), separators=_TIGHT)
+    # A map's keys may be dates.
+    return json.dumps(kept, separators=_TIGHT, default=_as_text, skipkeys=True)
 
 
 def read_answer(text: str) -> Answer:
