@@ -78,7 +78,7 @@ def _most_open_files() -> int:
     """After raising the process's limit, which is often 1,024, as far as is of use."""
     wanted = 2 * MAX_CONNECTIONS
     if sys.platform == "win32":
-        return wanted
+        return 512  # all that its `select` takes
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -22,13 +22,12 @@ from dpsql.server.job import Job, log
 from dpsql.server.lease import Workforce, leased
 from dpsql.server.messages import Ask, Recall, Reply, Setup
 from dpsql.server.pool import Pool
-from dpsql.server.turns import AllAtOnce, Turns
+from dpsql.server.turns import SERVER, AllAtOnce, Turns
 from dpsql.server.worker import recalled
 from dpsql.session.catalog import catalog_of
 
 _Result = TypeVar("_Result")
 _SHORT_ANSWER = 200_000  # characters
-_NOBODY = 0  # no analyst's id
 
 
 class Desk:
@@ -46,8 +45,8 @@ class Desk:
             pool = Pool(self.capacity, folder, has_remote_engine=bool(policy.url))
             opened.callback(pool.close)
             opened.callback(self.halt)
-            turns = AllAtOnce() if self.serving.trust_analysts_with_timing else Turns()
-            self._force = Workforce(pool, turns, self.capacity, setup, self.halt)
+            self.turns = AllAtOnce() if self.serving.trust_analysts_with_timing else Turns()
+            self._force = Workforce(pool, self.turns, self.capacity, setup, self.halt)
             self._start_a_worker()
             self.close = opened.pop_all().close
 
@@ -103,7 +102,7 @@ class Desk:
         return Setup(policy, machine, store, dict(os.environ))
 
     def _start_a_worker(self) -> None:
-        with leased(self._force, _NOBODY, self._force.check_running) as lease:
+        with leased(self._force, SERVER, self._force.check_running) as lease:
             if failure := lease.open():
                 raise OperationalError(failure.for_owner or "A worker cannot open the policy.")
 

@@ -1,6 +1,5 @@
 """One request's use of a worker: it runs in turns, within its limits on time and memory."""
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from dpsql.server.pool import Pool, Worker
 from dpsql.server.turns import TURN_SECONDS, AllAtOnce, Clock, Turns
 from dpsql.stops import OutOfMemory, OutOfTime
 
+_HELD_TURN_SECONDS, _GAP_SECONDS = 0.05, 0.004
 _OPENING_SECONDS = 3600
 _SETTLING_SECONDS = 0.25  # in which a worker that is ended gives back its memory
 
@@ -58,8 +58,11 @@ class Lease:
     def receive(self, until: float) -> object:
         """The worker's next message, as soon as it comes."""
         while self.clock.seconds < until:
-            with self._turn(until) as seconds:
-                message = self._take(seconds)
+            self._check()
+            with self._force.turns.turn(self.clock, self.worker):
+                self._flush()
+                message = self._take(min(TURN_SECONDS, until - self.clock.seconds))
+            self._weigh()
             if message == Aside(begins=True):
                 self._set_aside()
             elif message is not None:
@@ -69,13 +72,22 @@ class Lease:
     def receive_at(self, moment: float) -> object:
         """The worker's next message, if it has come by that moment. Nothing is looked at sooner.
 
-        The turns are taken in full whether the worker is busy, done or dead.
+        The turns are taken in full whether the worker is busy, done or dead. A busy one is paused
+        a little late, which the gap at the end of each turn hides.
         """
         while self.clock.seconds < moment:
-            with self._turn(moment) as seconds:
-                time.sleep(seconds)
-        with self._turn(math.inf):
-            return self._take(0)
+            self._check()
+            reached = min(self.clock.seconds + _HELD_TURN_SECONDS, moment)
+            with self._force.turns.turn(Clock(self.clock.analyst)):
+                end = time.monotonic() + reached - self.clock.seconds
+                self.worker.resume()
+                self._flush()
+                _sleep_until(end)
+                self.worker.pause()
+                self._weigh()
+                _sleep_until(end + _GAP_SECONDS)
+            self.clock.seconds = reached
+        return self._take(0)
 
     def open(self) -> Reply | None:
         """Have a new worker open the policy, off the request's clock. Give any failure."""
@@ -95,17 +107,15 @@ class Lease:
         self.send(None)
         self.clock.seconds = before
 
-    @contextmanager
-    def _turn(self, until: float) -> Iterator[float]:
-        self._check()
-        with self._force.turns.turn(self.clock, self.worker):
-            with suppress(OSError):  # a worker that has died is noticed when it is listened to
-                while self._unsent:
-                    self.worker.pipe.send(self._unsent.pop())
-            yield min(TURN_SECONDS, until - self.clock.seconds)
-            if self.worker.memory() > self._force.capacity.memory + IDLE_BYTES:
-                self._has_outgrown = True
-                self.worker.kill()
+    def _flush(self) -> None:
+        with suppress(OSError):  # a worker that has died is noticed when it is listened to
+            while self._unsent:
+                self.worker.pipe.send(self._unsent.pop())
+
+    def _weigh(self) -> None:
+        if self.worker.memory() > self._force.capacity.memory + IDLE_BYTES:
+            self._has_outgrown = True
+            self.worker.kill()
 
     def _take(self, seconds: float) -> object:
         if self._has_outgrown:
@@ -150,3 +160,7 @@ def _replace(force: Workforce, old: Lease) -> None:
         if worker and not worker.is_open:
             force.pool.end(worker)
         force.pool.give_back(analyst, worker if worker and worker.is_open else None)
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(0.0, moment - time.monotonic()))

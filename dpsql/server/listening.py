@@ -17,6 +17,7 @@ from dpsql.server.connections import Door, impatient
 from dpsql.server.desk import Desk
 from dpsql.server.job import log
 from dpsql.server.limits import Jobs
+from dpsql.server.turns import InTurns, Turns
 
 GRACE_SECONDS = 10  # that running queries are given when the server is stopped
 
@@ -76,7 +77,6 @@ class Server(uvicorn.Server):
             ssl_certfile=listener.certificate,
             ssl_keyfile=listener.key,
             http=impatient(listener.socket),
-            loop="asyncio",  # uvloop would not ask the socket to accept
             backlog=listener.socket.backlog,
             lifespan="off",
             ws="none",
@@ -91,9 +91,12 @@ class Server(uvicorn.Server):
         listener.socket.listen()
 
     def answer_until_stopped(self) -> None:
+        turns = self._desk.turns
+        loop = asyncio.SelectorEventLoop(InTurns(turns) if isinstance(turns, Turns) else None)
         with closing(self._jobs):
             try:
-                self.run([self._listener.socket])
+                with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                    runner.run(self.serve([self._listener.socket]))
             finally:
                 self._desk.halt()
 

@@ -2,17 +2,23 @@
 
 Each query has a clock of its own, which runs only in its turns. Its time limit and the time at
 which it is answered are on that clock. Who has the next turn depends only on who is waiting.
+The server's own work on connections takes turns too, or its replies would show the load.
 """
 
 import itertools
+import selectors
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 TURN_SECONDS = 0.025
+SERVER = 0  # stands for it among the analysts' ids
+
+_LINGER_SECONDS = 0.002
+_Event = tuple[selectors.SelectorKey, int]
 
 
 class Pausable(Protocol):
@@ -63,6 +69,36 @@ class Turns:
             self._waiting.remove(first)
             self._last[first[0]] = next(self._numbers)
             first[1].set()
+
+
+class InTurns(selectors.DefaultSelector):
+    """Makes an event loop work only in turns of its own. It leaves a turn to wait for events."""
+
+    def __init__(self, turns: Turns) -> None:
+        super().__init__()
+        self._turns, self._turn = turns, ExitStack()
+        self._ends = self._quiet = 0.0  # the turn; and its wait for a reply from a thread
+
+    def select(self, timeout: float | None = None) -> list[_Event]:
+        if (now := time.monotonic()) < self._ends:
+            linger = max(0.0, self._quiet - now)
+            is_due = timeout is not None and timeout <= linger
+            if (events := super().select(timeout if is_due else linger)) or is_due:
+                return self._lingering(events)
+        self._turn.close()
+        super().select(timeout)
+        self._turn.enter_context(self._turns.turn(Clock(SERVER)))
+        self._ends = time.monotonic() + TURN_SECONDS
+        return self._lingering(super().select(0))
+
+    def close(self) -> None:
+        self._turn.close()
+        super().close()
+
+    def _lingering(self, events: list[_Event]) -> list[_Event]:
+        if events:
+            self._quiet = time.monotonic() + _LINGER_SECONDS
+        return events
 
 
 class AllAtOnce:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
 import pytest
@@ -126,6 +126,16 @@ def test_one_query_runs_at_a_time_and_analysts_share_equally():
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(query, [1, 1, 1, 2, 3]))
     assert [order[3:27].count(analyst) for analyst in (1, 2, 3)] == [8, 8, 8]
+
+
+def test_no_request_is_looked_at_in_a_query_s_turn(serve):
+    served = serve(trusting=False)
+    turns = served.desk.turns
+    with ThreadPoolExecutor(1) as pool, turns.turn(Clock(1)):
+        sent = pool.submit(served.send, "/health")
+        wait_for(lambda: turns._waiting)
+        assert not wait([sent], 0.2).done
+    assert sent.result().status == 200
 
 
 def test_a_clock_stands_still_in_the_turns_of_others():
