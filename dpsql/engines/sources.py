@@ -11,15 +11,13 @@ import duckdb
 from sqlglot import ParseError, TokenError, exp
 
 from dpsql.engines.embedded import Connection
-from dpsql.engines.files.cells import Opener, scan_cells
-from dpsql.engines.files.csv import open_csv
+from dpsql.engines.files.convert import Converted, convert
 from dpsql.engines.files.faults import Faults, merged
 from dpsql.engines.files.ids import padded_ids
-from dpsql.engines.files.json_lines import open_json_lines
+from dpsql.engines.files.json_lines import JSON
 from dpsql.engines.files.scan import Scan
 from dpsql.engines.files.stored import scan_parquet, scan_table
-from dpsql.engines.files.text import PACKED
-from dpsql.engines.files.workbook import open_workbooks
+from dpsql.engines.files.workbook import WORKBOOKS as WORKBOOKS
 from dpsql.engines.frames.store import stored_frame
 from dpsql.errors import PolicyError
 from dpsql.policy.model import Policy, Table
@@ -31,8 +29,7 @@ DATABASE = "owner"  # the name under which a DuckDB file is attached
 _PARQUET = (".parquet", ".parq", ".pq")
 _CSV = tuple(f".{name}{zipped}" for name in ("csv", "tsv", "txt") for zipped in ("", ".gz"))
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
-_JSON = (".json", ".json.gz")  # in a folder, these more often describe the data than hold it
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# In a folder, .json more often describes the data than holds it.
 ENDINGS = (_PARQUET, _CSV, _JSON_LINES, WORKBOOKS)  # a folder gives the first kind that it has
 
 
@@ -40,6 +37,7 @@ ENDINGS = (_PARQUET, _CSV, _JSON_LINES, WORKBOOKS)  # a folder gives the first k
 class Source(Scan):
     files: Callable[[], list[str]] = list  # as they now are; none for a table of a DuckDB file
     is_fixed: bool = False  # the copy of a frame, which never changes
+    converted: Converted | None = None  # of text files, JSON Lines and workbooks
 
     def version(self) -> object:
         """Something that changes when the files do."""
@@ -94,27 +92,19 @@ def _open(
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
     if is_parquet(files[0], table):
         return Source(**vars(scan_parquet(cursor, table, files, types)), files=find)
-    opener = _opener(files[0])
-    if other := next((file for file in files if _opener(file) is not opener), None):
-        problem = f"{files[0]} and {other} are different kinds of file"
-        raise place.error(problem, "Write a glob that matches one kind.")
     types |= {fold(name): type_ for name, type_ in before.items()}
-    if before and opener is open_json_lines:  # or one row's new key would be a new column
+    if before and files[0].lower().endswith(JSON):  # or one row's new key would be a new column
         table = replace(table, csv=replace(table.csv, names=tuple(before)))
-    return Source(**vars(scan_cells(cursor, table, files, opener, types)), files=find)
+    [(folder,)] = cursor.execute("SELECT current_setting('temp_directory')").fetchall()
+    converted = convert(cursor, table, files, folder, types)
+    return Source(**vars(converted.scan()), files=find, converted=converted)
 
 
 def is_file(source: str, folder: Path) -> bool:
     """Whether it is no table of the database, which may well be called `logs.json`."""
-    if source.lower().endswith(_JSON_LINES + _JSON + WORKBOOKS) and _matches(source, folder):
+    if source.lower().endswith(JSON + WORKBOOKS) and _matches(source, folder):
         return True
     return source.lower().endswith(_PARQUET + _CSV) or "/" in source
-
-
-def _opener(file: str) -> Opener:
-    if file.lower().endswith(_JSON_LINES + _JSON):
-        return open_json_lines
-    return open_workbooks if _is_workbook(file) else open_csv
 
 
 def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
@@ -165,12 +155,6 @@ def _matches(source: str, folder: Path) -> list[str]:
     ]
     kinds = ([file for file in inside if file.lower().endswith(ends)] for ends in ENDINGS)
     return next(filter(None, kinds), [])
-
-
-def _is_workbook(file: str) -> bool:
-    """Many programs give the ending .xls to text, so that Excel opens it."""
-    with open(file, "rb") as stream:
-        return file.lower().endswith(WORKBOOKS) and stream.read(4) in PACKED
 
 
 def _is_lock(file: str) -> bool:

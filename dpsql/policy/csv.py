@@ -10,6 +10,7 @@ from dpsql.errors import PolicyError
 from dpsql.policy.section import Place, Section, dotted
 from dpsql.sql.types import fold
 
+ALIGNED = "spaces"  # the `delimiter` of columns that are aligned with spaces
 CELL_KEYS = ("date_format", "decimal", "missing")  # which one column may have for itself
 
 
@@ -40,6 +41,10 @@ class CsvFormat:
     escape: str | None = None  # of a quote inside quotes, unless that is doubled
     sheet: str | None = None
     missing: tuple[str, ...] | None = None  # cells that stand for NULL, in text columns too
+    footer: int | None = None  # rows at the end that are no people
+    subtotals: tuple[str, ...] | None = None  # the labels of such rows, wherever they are
+    find_totals: bool | None = None  # whether a row that looks like a total refuses the file
+    stray_quotes: bool | None = None  # whether lines that look like rows are rows, even in quotes
     columns: tuple[Setting, ...] = ()  # where one column differs from the rest
 
     def settings(self) -> list[Setting]:
@@ -115,7 +120,11 @@ def _are_markers(markers: list[object]) -> bool:
 
 
 _KEYS: dict[str, tuple[type, Callable[[Any], object], str]] = {
-    "delimiter": (str, re.compile(r'[^"\r\n]').fullmatch, r'one character, such as ";" or "\t"'),
+    "delimiter": (
+        str,
+        re.compile(rf'[^"\r\n]|{ALIGNED}').fullmatch,
+        rf'one character, such as ";" or "\t", or "{ALIGNED}"',
+    ),
     "encoding": (str, _is_encoding, 'one such as "utf-8" or "windows-1252"'),
     "skip": (int, lambda skip: skip >= 0, "the number of lines above the header"),
     "names": (list, _are_names, 'different names, such as ["id", "age"]'),
@@ -125,4 +134,8 @@ _KEYS: dict[str, tuple[type, Callable[[Any], object], str]] = {
     "escape": (str, bool, "the quote or a backslash"),
     "sheet": (str, bool, "the name of a sheet"),
     "missing": (list, _are_markers, 'a list of texts, such as ["NA", "-99"]'),
+    "footer": (int, lambda rows: rows >= 0, "the number of rows below the table"),
+    "subtotals": (list, _are_markers, 'a list of labels, such as ["Subtotal", "Sum *"]'),
+    "find_totals": (bool, lambda _: True, "true or false"),
+    "stray_quotes": (bool, lambda _: True, "true or false"),
 }

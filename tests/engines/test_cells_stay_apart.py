@@ -7,6 +7,8 @@ import random
 import pytest
 from saved_files import rows
 
+from dpsql.policy.csv import AmbiguityError
+
 PINNED = """
 csv = { delimiter = ",", quote = '"', encoding = "utf-8", skip = 0, missing = [], decimal = "." }
 columns = { note.type = "VARCHAR", id.type = "BIGINT", more.type = "VARCHAR" }
@@ -63,3 +65,33 @@ def test_a_person_is_read_alike_whoever_else_is_there(engine, seed):
 
 def test_a_first_cell_does_not_make_the_file_parquet(engine):
     assert rows(engine("PAR1042,1\n", policy='csv.names = ["shop", "id"]')) == [("PAR1042", 1)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {4: '"hello,4,x', 90: 'nail 5",90,x'},
+        {4: '"hello,4,x', 5: 'nail 5",5,x'},
+        {4: '"hello,4,x', 90: 'x,90,nail 5"'},
+        {4: 'x,4,"hello', 50: "x,50", 90: 'nail 5",90,x'},
+    ],
+)
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(engine, odd):
+    text = "note,id,more\n" + "".join(f"{odd.get(n, f'x,{n},x')}\n" for n in range(100))
+    with pytest.raises(AmbiguityError, match=r"line 6 of .*stray_quotes = true"):
+        engine(text, policy=PINNED)
+    opened = engine(policy=f"{PINNED.replace('skip', 'stray_quotes = true, skip')}")
+    assert [id_ for _, id_, _ in rows(opened)] == list(range(100))
+
+
+def test_the_owner_may_say_that_such_lines_are_one_cell(engine):
+    text = written(("a", 1, "b\nc,2,d"))
+    with pytest.raises(AmbiguityError):
+        engine(text)
+    assert rows(engine(policy="csv.stray_quotes = false")) == [("a", 1, "b\nc,2,d")]
+
+
+def test_an_address_or_a_poem_is_one_cell(engine):
+    cells = ["12 Main St\nSpringfield, IL", "Roses, red\nViolets, blue\n\nSugar, sweet"]
+    text = "id,note\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells))
+    assert rows(engine(text)) == list(enumerate(cells))

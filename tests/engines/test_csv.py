@@ -158,16 +158,17 @@ LATER = {
     b'3,"y,1': [(3, '"y', 1.0, None)],
     b'3,y"z,1e,2024-02-30\r': [(3, 'y"z', None, None)],
     b"3,\0": [(3, "\0", None, None)],
-    b"3,\xff": [],
+    b"3,\xff": [(3, "\ufffd", None, None)],
     b"3,y,1,2024-01-01,extra": [],
     b"3," + b"y" * 3_000_000: [],
 }
 
 
 def test_no_later_row_fails_a_query_or_changes_another(engine, tmp_path):
-    opened = engine(CLEAN)
+    opened = engine(policy=pinning(engine(CLEAN)))
     for line, read in LATER.items():
         (tmp_path / "t0.csv").write_bytes(CLEAN.encode().replace(b"\n2", b"\n" + line + b"\n2"))
+        opened.refresh("t")
         assert rows(opened) == [ROWS[0], *read, ROWS[1]]
 
 

@@ -1,6 +1,7 @@
 """What the owner learns of a source: what was guessed, what is unclear and what does not fit."""
 
 import datetime as dt
+from pathlib import Path
 
 import pytest
 from saved_files import CLEAN, ROWS, faults, guesses, pinning, rows, source_of
@@ -134,10 +135,10 @@ def test_a_zero_date_is_missing_and_a_column_of_women_is_text(engine):
     assert rows(opened) == [(dt.date(2024, 1, 31), "F", True), (None, "F", False)]
 
 
-def test_a_file_with_no_fault_is_not_copied_to_number_its_lines(engine, monkeypatch):
+def test_a_clean_file_has_no_fault_and_leaves_one_parquet_file(engine):
     opened = engine(CLEAN)
-    monkeypatch.delattr("dpsql.engines.files.cells.private_copy")
-    assert faults(opened) == []
+    copy = Path(source_of(opened).converted.path)
+    assert (faults(opened), list(copy.parent.iterdir())) == ([], [copy])
 
 
 @pytest.mark.parametrize(

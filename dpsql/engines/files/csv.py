@@ -1,253 +1,183 @@
-"""Cut CSV files into cells so that no row can make a query fail, or change how another is read.
+"""Find the header and the rows of a file in which a quoted cell may span lines."""
 
-DuckDB's reader only finds the lines, and SQL cuts each into cells. Left to itself, the reader
-lets one stray quote swallow the rows below it. A file whose rows are not lines of UTF-8 is read
-from a private copy in which they are.
-"""
-
-import codecs
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import islice
-
-from sqlglot import exp
+from dataclasses import dataclass, replace
+from itertools import chain, count, islice
 
 from dpsql.engines.embedded import Connection
-from dpsql.engines.files.dialect import SEP_LINE, Dialect, find_header, guess_dialect
-from dpsql.engines.files.text import (
-    BREAK,
-    Line,
-    TextFile,
-    is_scanned_whole,
-    is_utf8,
-    private_copy,
-    scan_lines,
-    text_file,
+from dpsql.engines.files.dialect import (
+    NUMERIC,
+    SEP_LINE,
+    Aligned,
+    Dialect,
+    commonest,
+    guess_dialect,
 )
-from dpsql.engines.files.values import matches
-from dpsql.errors import PolicyError
-from dpsql.policy.csv import CsvFormat
-from dpsql.policy.model import Nobody, Table, Unit
-from dpsql.sql.trees import Expr, column, copied, named, select, template, to_sql
+from dpsql.engines.files.text import File, Line
+from dpsql.engines.files.values import MISSING, POINT
+from dpsql.policy.csv import AmbiguityError, CsvFormat, Setting
+from dpsql.policy.model import Unit
 from dpsql.sql.types import fold
 
 HEAD = 100  # lines that the dialect and the header are guessed from
+EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]+\.\w+")  # a person's, so never the name of a column
 # What a database's client prints round its rows: a rule under the header, and their count.
 _TRIM = r"[ +|]*--[-+|,;\t ]*|\(\d+ rows?( affected)?\)"
-
-# The first two ways give what the third does, many times faster.
-_CELLS = """
-    CASE WHEN NOT contains(line, $quote) THEN string_split(line, $delimiter)
-         WHEN regexp_full_match(line, $simple) THEN string_split(line, $delimiter)
-         ELSE regexp_extract_all(replace(line, $break_, chr(10)) || $delimiter, $cell, 1, 's') END
-"""
-_TEXT = """
-    CASE WHEN trim($cell) LIKE $quoted
-         THEN nullif(replace(array_slice(trim($cell), 2, -2), $escaped, $quote), '')
-         ELSE nullif(trim($cell), '') END
-"""
-_OVERFLOWS = """
-    CASE WHEN len(cells) <= $n THEN false
-         ELSE trim(array_to_string(list_slice(cells, $n + 1, -1), ''), $blank) <> '' END
-"""
+_Head = Sequence[tuple[int, list[str]]]  # the first rows, with their numbers
 
 
 @dataclass(frozen=True)
-class Layout:
-    """How a file is written. Files that are written alike are read together."""
-
-    format: CsvFormat  # the settings that pin it
-    pinned: bool  # whether the policy has them all, so that a malformed line shows no wrong guess
-    in_place: bool  # whether DuckDB can decode it
+class Rows:
+    lines: Iterator[Line]  # one for each row
     dialect: Dialect
-    skip: int  # lines above the first row
-    header: str  # which may come again where files were joined
-    names: tuple[str, ...]
-    sample: list[list[str]] = field(compare=False)  # the first rows
-    is_grid: bool = True  # as people keep one, with empty rows and totals
-
-    def records(self, table: Table, file: TextFile) -> Iterator[Line]:
-        return _records(table, file, self.dialect, self.skip, pinned=self.pinned)
-
-    def rows(self, lines: Expr) -> exp.Select:
-        """The columns of `lines`, and the `cells` of each `line` that is a row."""
-        quote, delimiter = self.dialect.quote, self.dialect.delimiter
-        separator = self.dialect.separator
-        cell = rf" *{quote}[^{quote}{separator}{BREAK}\\]*{quote} *|[^{quote}{separator}]*"
-        cells = template(
-            _CELLS,
-            quote=quote,
-            delimiter=delimiter,
-            simple=f"(?:{cell})(?:{separator}(?:{cell}))*",
-            break_=BREAK,
-            cell=self.dialect.cell,
-        )
-        blank = f" \t\x1a{quote}{delimiter}" if self.is_grid else " "
-        is_row = "ltrim(line, $blank) <> '' AND line <> $header"
-        query = select([exp.Star(), named(cells, "cells")], exp.Subquery(this=lines))
-        query = query.where(template(is_row, blank=blank, header=self.header), copy=False)
-        if self.is_grid and len(self.names) > 1:
-            query = query.where(exp.Not(this=matches(column("line"), _TRIM)), copy=False)
-        return query
-
-    def text(self, name: str) -> Expr:
-        """The text of a column's cell, NULL where it is empty."""
-        quote, escaped = self.dialect.quote, self.dialect.escape + self.dialect.quote
-        marks = {"quote": quote, "quoted": f"{quote}%{quote}", "escaped": escaped}
-        return template(_TEXT, cell=self.cell(name), **marks)
-
-    def cell(self, name: str) -> Expr:
-        place = [fold(each) for each in self.names].index(fold(name)) + 1
-        return template("list_extract(cells, $place)", place=place)
-
-    def overflows(self) -> Expr:
-        return template(_OVERFLOWS, n=len(self.names), blank=f" \t{self.dialect.quote}")
-
-    def has_stray_quote(self) -> Expr:
-        dialect = self.dialect
-        cell = f"(?:{dialect.quoted}|[^{dialect.quote}{dialect.separator}]*)"
-        whole = f"{cell}(?:{dialect.separator}{cell})*"
-        odd = "contains(line, $quote) AND NOT regexp_full_match(line, $whole)"
-        return template(odd, quote=dialect.quote, whole=whole)
-
-    def is_total(self, table: Table) -> Expr:
-        """Whether a private row starts as a sum of other rows does."""
-        if isinstance(table.whose, Nobody) or not self.is_grid:
-            return exp.false()
-        total = f'(?i)^[ "]*(grand )?totals?:?[ "]*{self.dialect.separator}'
-        return template("regexp_matches(line, $total)", total=total)
+    names: tuple[str, ...]  # none if the file is empty
+    format: CsvFormat  # the settings that pin it
 
 
-def open_csv(
-    _: Connection, table: Table, paths: Sequence[str]
-) -> Iterator[tuple[TextFile, Layout | None]]:
-    files = (text_file(table, path) for path in paths)
-    return ((file, _layout(table, file)) for file in files)
+def read_csv(cursor: Connection, file: File, scratch: str) -> Rows:
+    csv, encoding = file.table.csv, file.encoding()
+    file.pinned = None not in (csv.delimiter, csv.encoding, csv.quote, csv.skip)
+    head = [text for _, text in islice(file.lines(encoding), HEAD) if text.strip()]
+    dialect, lines = guess_dialect(cursor, file, head, scratch), file.lines(encoding)
+    escape = None if dialect.escape == dialect.quote else dialect.escape
+    found = CsvFormat(dialect.delimiter, encoding, quote=dialect.quote, escape=escape)
+    if isinstance(dialect, Aligned):
+        return below_header(file, lines, dialect, found)
+    rows = below_header(file, _joined(file, lines, dialect), dialect, found)
+    return replace(rows, lines=_unjoined(file, rows))
 
 
-def _layout(table: Table, file: TextFile) -> Layout | None:
-    csv = table.csv
-    dialect = guess_dialect(list(islice(file.lines(csv.skip or 0), HEAD)), table, file)
-    found = CsvFormat(
-        delimiter=dialect.delimiter,
-        encoding=file.encoding,
-        quote=dialect.quote,
-        escape=None if dialect.escape == dialect.quote else dialect.escape,
-    )
-    pinned = None not in (csv.delimiter, csv.encoding, csv.quote, csv.skip)
-    return find_layout(table, file, dialect, found, pinned=pinned)
-
-
-def find_layout(
-    table: Table, file: TextFile, dialect: Dialect, found: CsvFormat, *, pinned: bool
-) -> Layout | None:
-    """The layout of a file that may have titles and a header, or None if it is empty."""
-    csv = table.csv
-    records = _records(table, file, dialect, csv.skip or 0, pinned=pinned)
-    filled = (row for row in records if any(dialect.cells(row[1])))
-    head = dict(islice((row for row in filled if not SEP_LINE.match(row[1])), HEAD))
-    if not head and not csv.names:
-        return None
+def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: CsvFormat) -> Rows:
+    """Without titles, empty rows, and the header where it comes again."""
+    table, blank = file.table, f" \t\x1a{dialect.quote}{dialect.delimiter[:1]}"
+    blank = " \t\x1a" if isinstance(dialect, Aligned) else blank
+    lines = (line for line in lines if line[1].strip(blank))
+    head = dict(islice(lines, HEAD))
+    cells = [(n, dialect.cells(text)) for n, text in head.items() if not SEP_LINE.match(text)]
+    cells = [(n, [cell.strip().replace(POINT, ".") for cell in row]) for n, row in cells]
     known = {*table.columns, *([fold(table.whose.column)] if isinstance(table.whose, Unit) else [])}
-    cells = [(n, dialect.cells(text.replace(BREAK, "\n"))) for n, text in head.items()]
-    number, names = find_header(cells, table, known, file, pinned=pinned)
-    above = (text for n, text in islice(file.lines(), number) if n == number)
-    header = head.get(number) or next(above, "")
-    skip = number if file.is_copy else number + header.count(BREAK)
-    header = header if len(names) > 1 else ""
-    below = ((head[n], row) for n, row in cells if n > skip)
-    sample = [row for text, row in below if text != header and not re.fullmatch(_TRIM, text)]
-    is_named_utf8 = codecs.lookup(file.encoding).name == "utf-8"
-    in_place = file.is_copy or (is_named_utf8 and (not csv.encoding or is_utf8(file.path)))
-    found = replace(found, skip=skip if csv.names else number - 1)
-    return Layout(found, pinned, in_place, dialect, skip, header, names, sample)
+    number, names = _header(file, cells, known) if cells else (table.csv.skip or 0, ())
+    names = table.csv.names or names
+    header = head.get(number, file.above)
+    below = [line for line in head.items() if line[0] > number]
+    if isinstance(dialect, Aligned) and header and not table.csv.names:
+        dialect = dialect.under(header, known, pinned=file.pinned)
+        names = _names([name[0].strip('"') for name in dialect.header])
+    trim = re.compile(f"{re.escape(header)}|{_TRIM}" if names[1:] else "(?!)").fullmatch
+    rows = (line for line in chain(below, lines) if not trim(line[1]))
+    return Rows(rows, dialect, names, replace(found, skip=number - (not table.csv.names)))
 
 
-def open_rows(
-    cursor: Connection, table: Table, layout: Layout, files: Sequence[TextFile]
-) -> exp.Select:
-    """Each `line` and its `cells`."""
-    scan = scan_lines((file.path for file in files), layout.skip)
-    rows = layout.rows(copied(scan))
-    if not layout.in_place or not _has_a_row_a_line(cursor, layout, files, scan):
-        lines = (text for file in files for _, text in layout.records(table, file))
-        rows = layout.rows(scan_lines([private_copy(cursor, lines)]))
-    if not layout.pinned and layout.is_grid:
-        _refuse_malformed(cursor, table, layout, files, rows)
-    return rows
-
-
-def _has_a_row_a_line(
-    cursor: Connection, layout: Layout, files: Sequence[TextFile], scan: Expr
-) -> bool:
-    """Every line counts, blank or not: after an open quote, one cell could pose as many people."""
-    if files[0].is_copy:
-        return True
-    if not all(is_scanned_whole(file.path) for file in files):
-        return False
-    return not any(map(layout.dialect.unclosed, _where(cursor, scan, layout.has_stray_quote())))
-
-
-def last_row(table: Table, layout: Layout, file: TextFile) -> Line:
-    filled = (
-        r for r in layout.records(table, file) if r[1].strip(f' \t"{layout.dialect.delimiter}')
-    )
-    return max(filled, default=(0, ""))
-
-
-def _refuse_malformed(
-    cursor: Connection, table: Table, layout: Layout, files: Sequence[TextFile], rows: exp.Select
-) -> None:
-    """Refuse a row that would be lost, or be taken for a person."""
-    for line in _where(cursor, rows, layout.overflows()):
-        for file in files:
-            for number in (n for n, text in layout.records(table, file) if text == line):
-                problem = f"has more cells than the {len(layout.names)} that have names"
-                raise _malformed(table, file, number, problem)
-    if 0 < len(totals := list(_where(cursor, rows, layout.is_total(table)))) <= len(files):
-        for file in files:
-            number, text = last_row(table, layout, file)
-            if text in totals:
-                fix = "Remove it, or move it up if it is a person's row."
-                raise table.place.at("source").error(f"{file.at(number)} is a total", fix)
-
-
-def _records(
-    table: Table, file: TextFile, dialect: Dialect, skip: int, *, pinned: bool
-) -> Iterator[Line]:
-    """Each row as one line, with the number of the first line that it takes in the file."""
-    closes = re.compile(f"{dialect.quoted}(?:{dialect.separator}|$)")
-    begun: list[Line] = []  # the lines of a row whose quote is still open
-
-    def apart() -> list[Line]:
-        if not pinned:
-            raise _malformed(table, file, begun[0][0], "opens a quote that is not closed")
-        return begun
-
-    for number, text in file.lines(skip):
-        if not begun and dialect.quote not in text:  # a quick way for what most lines are
+def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Line]:
+    """Join the lines of a quoted cell. If its next quote ends no cell, the first began none."""
+    quote, end, patterns = dialect.quote, dialect.delimiter, dialect.patterns
+    begun: list[Line] = []
+    for number, text in chain(lines, [(0, f"x{quote}\0")]):  # which ends what is still open
+        if begun and not patterns["goes on"].fullmatch(quote + text + end):
+            file.refuse_unless_pinned(begun[0][0], "opens a quote that is not closed")
+            yield from begun
+            begun = []
+        if (begun or quote in text) and patterns["open"].fullmatch(
+            quote * bool(begun) + text + end
+        ):
+            begun.append((number, text))
+        elif begun:
+            yield begun[0][0], "\n".join([*(part for _, part in begun), text])
+            begun = []
+        elif number:
             yield number, text
-            continue
-        rest = dialect.quote + text
-        if begun and not (closes.match(rest) or re.fullmatch(dialect.opened, rest)):
-            yield from apart()
-            begun = []
-        begun.append((number, text))
-        if not dialect.unclosed(rest if len(begun) > 1 else text):
-            yield begun[0][0], BREAK.join(part for _, part in begun)
-            begun = []
-    if begun:
-        yield from apart()
 
 
-def _where(cursor: Connection, rows: Expr, condition: Expr) -> Iterator[str]:
-    lines = select([column("line")], exp.Subquery(this=copied(rows)))
-    found = cursor.execute(to_sql(lines.where(condition)))
-    yield from (line for (line,) in iter(found.fetchone, None))
+def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
+    """Two stray quotes look just like a cell that spans lines, but those lines look like rows."""
+    stray = file.table.csv.stray_quotes
+    for number, text in rows.lines:
+        if "\n" not in text or stray is False or not _are_rows(text, rows):
+            yield number, text
+        elif stray:
+            yield from (line for line in enumerate(text.split("\n"), number) if line[1].strip())
+        else:
+            problem = f"{file.at(number)} has a stray quote, or a cell whose lines look like rows"
+            choices = [Setting("stray_quotes", True), Setting("stray_quotes", False)]
+            raise AmbiguityError(file.table.place, problem, choices)
 
 
-def _malformed(table: Table, file: TextFile, number: int, problem: str) -> PolicyError:
-    keys = "`skip` or `names`" if file.is_copy else "`delimiter`, `skip` or `names`"
-    fix = f"Correct the {file.counts}. If the file is whole, set {keys} to fit it."
-    return table.place.at("csv").error(f"{file.at(number)} {problem}", fix)
+def _are_rows(text: str, rows: Rows) -> bool:
+    """Whether most lines have a row's cells, and a number where the joined row has one."""
+    width, cut = len(rows.names), rows.dialect.cells
+    lines = [cut(line) for line in text.split("\n") if line.strip()]
+    places = [i for i, cell in enumerate(cut(text)) if NUMERIC.fullmatch(cell)]
+    whole = [len(row) >= width >= _reach(row) for row in lines]
+    agree = [len(r) > 1 and _has_numbers([r[i] for i in places if i < len(r)]) for r in lines]
+    alike = agree if places and width > 1 else whole
+    is_most = 2 * sum(alike) > len(lines) and ((alike[0] and alike[-1]) or sum(alike) > 3)
+    return is_most or sum(whole) > max(10, 0.8 * len(lines))
+
+
+def _header(file: File, head: _Head, known: set[str]) -> tuple[int, tuple[str, ...]]:
+    """The number of the header's line, or else of the line above the rows, and its names.
+
+    `known` has the names that the policy uses. Names are public, so no row is taken for them.
+    """
+    csv, rows = file.table.csv, [cells for _, cells in head]
+    if csv.names:
+        start = next((i for i, row in enumerate(rows) if 2 * len(row) > len(csv.names)), 0)
+        is_row = list(map(fold, rows[start])) != list(map(fold, csv.names))
+        return head[start][0] - is_row if csv.skip is None else csv.skip, ()
+    width = commonest(map(_reach, rows))[0]
+    named = [i for i, row in enumerate(rows) if known and known <= set(map(fold, row))]
+    wide = (
+        i for i, r in enumerate(rows) if 2 * sum(map(bool, r)) > width and not _is_title(head[i:])
+    )
+    start = 0 if csv.skip is not None else next(chain(named, wide), 0)
+    number, header = head[start]
+    if csv.skip is None and not named and not _is_header(header, rows[start + 1 :]):
+        choices = [Setting("skip", number - 1), Setting("names", _names([""] * width))]
+        fix = f"If it is, write csv = {{ {choices[0]} }}. If the header is further down, skip the "
+        fix += 'lines above it. If there is none, write csv = { names = ["id", ...] }.'
+        problem = f"{file.at(number)} does not look like a header"
+        raise AmbiguityError(file.table.place, problem, choices, fix)
+    if file.pinned:  # no row may add a column
+        unnamed = range(_reach(header) + 1, len(header) + 1)
+        used = [_reach(header), *(n for n in unnamed if fold(_names(header[:n])[-1]) in known)]
+    else:
+        used = [_reach(row[: len(header)]) for row in rows[start:]]
+    return number, _names(header[: max(used)])
+
+
+def _is_title(head: _Head) -> bool:
+    """Whether an empty line parts the first row from a header, with numbers all down a column."""
+    if len(head) < 10 or head[1][0] == head[0][0] + 1:  # among fewer, words may be chance
+        return False
+    _, header, *rows = (cells for _, cells in head)
+    is_named = _is_header(header, rows) and not any(re.fullmatch(MISSING, c) for c in header)
+    return is_named and any(all(map(NUMERIC.fullmatch, c)) for c in zip(*rows, strict=False))
+
+
+def _is_header(header: list[str], below: list[list[str]]) -> bool:
+    below = [row for row in below if row != header]
+    recurs = any(a and a == b for row in below for a, b in zip(header, row, strict=False))
+    # A title or a heading over several columns has gaps where the header under it has none.
+    under = below[0] if below and not _has_numbers(below[0]) else []
+    has_gaps = sum(map(bool, header[1:])) < sum(map(bool, under[1:]))
+    return not (_has_numbers(header) or recurs or has_gaps or any(map(EMAIL.fullmatch, header)))
+
+
+def _names(header: list[str]) -> tuple[str, ...]:
+    """As DuckDB names columns, empty and repeated names too."""
+    names: dict[str, str] = {}
+    for index, cell in enumerate(header):
+        name = cell or f"column{index:0{len(str(len(header) - 1))}}"
+        name = next(n for i in count() if fold(n := f"{name}_{i}" if i else name) not in names)
+        names[fold(name)] = name
+    return tuple(names.values())
+
+
+def _has_numbers(row: list[str]) -> bool:
+    return any(map(NUMERIC.fullmatch, row))
+
+
+def _reach(row: list[str]) -> int:
+    """The number of cells up to the last that holds anything."""
+    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)

@@ -1,214 +1,127 @@
-"""How a line is cut into cells, and which line is the header."""
+"""How a line is cut into cells. Only the line itself and the header have a say in that."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
 
-from dpsql.engines.files.text import BREAK, Line, TextFile
-from dpsql.engines.files.values import MISSING
-from dpsql.policy.csv import AmbiguityError, Setting
-from dpsql.policy.model import Table
-from dpsql.sql.types import fold
+from dpsql.engines.embedded import Connection
+from dpsql.engines.files.text import File
+from dpsql.engines.files.values import POINT
+from dpsql.policy.csv import ALIGNED, AmbiguityError, Setting
 
 SEP_LINE = re.compile(r'(?i)"?sep=([^"])\W*$')  # by which Excel is told the delimiter
-EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]+\.\w+")  # a person's, so never the name of a column
-_LINE_BREAK = re.compile(r"\r\n?|\n")
-_FEWEST_ROWS = 10  # below which a line of words among numbers may be chance
-_DELIMITERS = ",;\t|"
-_QUOTING = (('"', '"'), ('"', "\\"), ("'", "'"))  # a quote, and what escapes it
-_NUMERIC = re.compile(r"[-+]?\.?\d[\d.,:/ T-]*")  # a number, date or time
+NUMERIC = re.compile(rf"[-+]?\.?\d[\d.,:/ T{POINT}-]*")  # a number, date or time
+_QUOTED = r'(?<![^\n,;\t| ])"(?:[^"]|"")*+"(?![^\n,;\t| ])'
+_WORD, _PHRASE = r'"[^"]*"|\S+', r'"[^"]*"|\S+(?: [^\s"]\S*)*'
+_SNIFF = """SELECT Quote, Escape
+    FROM sniff_csv(?, delim = ?, quote = ?, all_varchar = true, ignore_errors = true)"""
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a line is cut into cells. Its patterns mean the same to Python and to DuckDB."""
-
-    delimiter: str
+    delimiter: str = ","
     quote: str = '"'
     escape: str = '"'
 
-    @property
-    def separator(self) -> str:
-        return re.escape(self.delimiter) if self.delimiter.isascii() else self.delimiter
-
-    @property
-    def opened(self) -> str:
-        """A quoted cell without its closing quote."""
-        quote = self.quote
-        inside = f"[^{quote}]|{quote}{quote}" if self.escape == quote else rf"[^{quote}\\]|\\."
-        return f"{self._padding}{quote}(?:{inside})*"
-
-    @property
-    def quoted(self) -> str:
-        return f"{self.opened}{self.quote}{self._padding}"
-
-    @property
-    def cell(self) -> str:
-        """A cell and the delimiter after it. A quote that is out of place is plain text."""
-        return f"({self.quoted}|[^{self.separator}]*){self.separator}"
-
-    @property
-    def _padding(self) -> str:
-        return "" if self.delimiter == " " else " *"
+    @cached_property
+    def patterns(self) -> dict[str, re.Pattern[str]]:
+        """A quote that is out of place is plain text."""
+        q, end, pad = self.quote, re.escape(self.delimiter), " *" * (self.delimiter != " ")
+        inside = f"[^{q}]++|{q}{q}" if self.escape == q else rf"[^{q}\\]++|\\."
+        opened = f"{pad}{q}(?:{inside})*+"
+        cell = f"({opened}{q}{pad}|[^{end}]*){end}"
+        found = {"cell": cell, "quoted": opened + q, "open": f"(?>{cell})*?{opened}"}
+        found["goes on"] = f"{opened}(?:{q}{pad}{end}.*)?"
+        return {name: re.compile(pattern, re.DOTALL) for name, pattern in found.items()}
 
     def split(self, line: str) -> list[str]:
-        """The cells of a line, as they are written."""
-        return [cell.strip() for cell in re.findall(self.cell, line + self.delimiter, re.DOTALL)]
+        """The cells of a line, with their quotes."""
+        return [cell.strip() for cell in self.patterns["cell"].findall(line + self.delimiter)]
+
+    def has_stray_quote(self, line: str) -> bool:
+        cells = self.split(line) if self.quote in line else ()
+        return any(self.quote in c and not self.patterns["quoted"].fullmatch(c) for c in cells)
 
     def cells(self, line: str) -> list[str]:
-        escaped = self.escape + self.quote
+        q, cells = self.quote, self.split(line)
         return [
-            cell[1:-1].replace(escaped, self.quote).strip() if self.is_quoted(cell) else cell
-            for cell in self.split(line)
+            c[1:-1].replace(self.escape + q, q) if c[:1] == q == c[1:][-1:] else c for c in cells
         ]
 
-    def is_quoted(self, cell: str) -> bool:
-        return cell.startswith(self.quote) and bool(re.fullmatch(self.quoted, cell, re.DOTALL))
 
-    def unclosed(self, line: str) -> bool:
-        """Whether the line ends inside a quoted cell."""
-        if self.quote not in line:
-            return False
-        return bool(re.fullmatch(f"(?s)(?>{self.cell})*?{self.opened}", line + self.delimiter))
+@dataclass(frozen=True)
+class Aligned(Dialect):
+    """Columns aligned with spaces. A line that lacks cells has the rest under their names."""
 
+    width: int = 0
+    header: tuple[re.Match[str], ...] = ()
 
-COPIED = Dialect(",")  # of a copy of another kind of file, in which only text is quoted
+    def split(self, line: str) -> list[str]:
+        found, words = list(re.finditer(_PHRASE, line)), re.findall(_WORD, line)
+        above = [
+            [h for h in self.header if h.start() < f.end() and f.start() < h.end()] for f in found
+        ]
+        placed = {names[0]: f[0] for names, f in zip(above, found, strict=True) if len(names) == 1}
+        if len(placed) == len(found) < self.width:
+            return [placed.get(name, "") for name in self.header]
+        if len(words) == self.width or len(found) == self.width or not self.header:
+            return words if len(words) == self.width else [f[0] for f in found]
+        return [line] * (self.width + 1)  # its cells cannot be told apart, so it is malformed
 
-
-def quoted(text: str) -> str:
-    """A cell of text as a copy has it: on one line, and without the spaces round it."""
-    text = text.strip().replace('"', '""')
-    return f'"{_LINE_BREAK.sub(BREAK, text)}"'
-
-
-def guess_dialect(head: Sequence[Line], table: Table, file: TextFile) -> Dialect:
-    """The dialect that cuts the longest run of a file's first lines, and most evenly."""
-    csv, lines = table.csv, [text for _, text in head if text.strip()]
-    said = SEP_LINE.match(lines[0]) if lines else None
-    delimiters = csv.delimiter or (said[1] if said else _DELIMITERS)
-    scores = {}
-    for dialect in (_guess_quoting(delimiter, lines, table) for delimiter in delimiters):
-        rows = [dialect.split(line) for line in _whole(lines, dialect)]
-        width, count = _commonest(map(len, rows))
-        header = any(len(row) >= width and not _has_numbers(row) for row in rows)
-        runs = groupby(len(row) > 1 for row in rows)
-        run = max((sum(is_cut) for _, is_cut in runs), default=0)
-        # With short rows the commonest width may be one, but then the first line is wider.
-        plausible = width > 1 or (bool(rows) and len(rows[0]) > 1)
-        scores[dialect] = (run, count, header) if plausible else (0, 0, False)
-    best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
-    if others and scores[best] == scores[others[0]] and scores[best][0]:
-        tied = [dialect.delimiter for dialect in scores if scores[dialect] == scores[best]]
-        problem = f"the cells of {file.name} may end at {tied[0]!r} or {tied[1]!r}"
-        choices = [Setting("delimiter", delimiter) for delimiter in tied]
-        raise AmbiguityError(table.place, problem, choices)
-    return best
+    def under(self, header: str, known: Iterable[str], *, pinned: bool) -> "Aligned":
+        """A name has a space if it is `known`, or if wider gaps give as many names as cells."""
+        is_wide = not pinned and len(re.findall(_PHRASE, header)) == self.width
+        names = [
+            *sorted(map(re.escape, known), key=len, reverse=True),
+            _PHRASE if is_wide else _WORD,
+        ]
+        found = tuple(re.finditer(r"(?!\S)|".join(names), header, re.IGNORECASE))
+        return Aligned(ALIGNED, width=len(found), header=found)
 
 
-def find_header(
-    head: Sequence[tuple[int, list[str]]],
-    table: Table,
-    known: Collection[str],
-    file: TextFile,
-    *,
-    pinned: bool,
-) -> tuple[int, tuple[str, ...]]:
-    """The number of the header's line, or else of the line above the data, and the columns' names.
-
-    `head` has the first rows that hold anything, with their line numbers. `known` has the folded
-    names that the policy uses. Names are public, so a line that may be a row is never taken.
-    """
-    csv = table.csv
-    if csv.names and csv.skip is not None:
-        return csv.skip, csv.names
-    rows = [cells for _, cells in head]
-    width = len(csv.names or ()) or _commonest(map(_reach, rows))[0]
-    named = [i for i, row in enumerate(rows) if known and set(known) <= set(map(fold, row))]
-    wide = [i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width]
-    if csv.names:
-        start = next((i for i, row in enumerate(rows) if 2 * len(row) > width), 0)
-        if rows and list(map(fold, rows[start])) == list(map(fold, csv.names)):
-            return head[start][0], csv.names
-        return head[start][0] - 1 if rows else 0, csv.names
-    untitled = (i for i in wide if not _is_title(head[i:]))
-    start = 0 if csv.skip is not None else next(chain(named, untitled), 0)
-    number, header = head[start]
-    if csv.skip is None and not named and not _is_header(header, rows[start + 1 :]):
-        fix = (
-            f"If it is, write csv = {{ skip = {number - 1} }}. If the header is further down, skip "
-            'the lines above it. If there is none, write csv = { names = ["id", ...] }.'
-        )
-        choices = [Setting("skip", number - 1), Setting("names", _names([""] * width))]
-        problem = f"{file.at(number)} does not look like a header"
-        raise AmbiguityError(table.place, problem, choices, fix)
-    if pinned:  # no row may add a column
-        unnamed = range(_reach(header) + 1, len(header) + 1)
-        declared = (n for n in unnamed if fold(_names(header[:n])[-1]) in known)
-        return number, _names(header[: max(declared, default=_reach(header))])
-    return number, _names(header[: max(_reach(row[: len(header)]) for row in rows[start:])])
+def guess_dialect(cursor: Connection, file: File, head: Sequence[str], scratch: str) -> Dialect:
+    csv, first = file.table.csv, head[0] if head else ""
+    said = SEP_LINE.match(first)
+    delimiter = csv.delimiter or (said[1] if said else _delimiter(file, head))
+    if delimiter == ALIGNED:
+        widths = [len(re.findall(_PHRASE, line)) for line in head]
+        return Aligned(ALIGNED, width=len(csv.names or ()) or max(widths, default=0))
+    quote = csv.quote or ("'" if re.match("'[^']*'", first) else '"')
+    if csv.quote or not any(f"\\{quote}" in line for line in head):
+        return Dialect(delimiter, quote, csv.escape or quote)
+    (sample := Path(scratch, "head.csv")).write_text("\n".join(head), "utf-8")
+    [(_, escape)] = cursor.execute(_SNIFF, [str(sample), delimiter, quote]).fetchall()
+    return Dialect(delimiter, quote, escape if escape == "\\" else quote)
 
 
-def _guess_quoting(delimiter: str, lines: list[str], table: Table) -> Dialect:
-    def score(dialect: Dialect) -> int:
-        cells = (cell for line in lines if dialect.quote in line for cell in dialect.split(line))
-        return sum(map(dialect.is_quoted, cells))
-
-    if quote := table.csv.quote:
-        return Dialect(delimiter, quote, table.csv.escape or quote)
-    first = lines[0] if lines else ""
-    quoting = _QUOTING if first.startswith("'") else _QUOTING[:2]
-    return max((Dialect(delimiter, *marks) for marks in quoting), key=score)
-
-
-def _whole(lines: list[str], dialect: Dialect) -> list[str]:
-    """The lines without any text in double quotes, which may hold delimiters and line breaks."""
-    if dialect.escape != '"':
-        return lines
-    quoted = f'(?<![^\n{_DELIMITERS} ])"(?:[^"]|"")*+"(?![^\n{_DELIMITERS} ])'
-    return re.sub(quoted, "text", "\n".join(lines)).split("\n")
-
-
-def _is_title(head: Sequence[tuple[int, list[str]]]) -> bool:
-    """Whether an empty line parts the first row from a header, with numbers all down a column."""
-    if len(head) < _FEWEST_ROWS or head[1][0] == head[0][0] + 1:
-        return False
-    _, header, *rows = (cells for _, cells in head)
-    is_named = _is_header(header, rows) and not any(re.fullmatch(MISSING, c) for c in header)
-    return is_named and any(all(map(_NUMERIC.fullmatch, c)) for c in zip(*rows, strict=False))
-
-
-def _is_header(header: list[str], below: list[list[str]]) -> bool:
-    below = [row for row in below if row != header]
-    recurs = any(a and a == b for row in below for a, b in zip(header, row, strict=False))
-    # A title or a heading over several columns has gaps where the header under it has none.
-    under = below[0] if below and not _has_numbers(below[0]) else []
-    has_gaps = sum(map(bool, header[1:])) < sum(map(bool, under[1:]))
-    return not (_has_numbers(header) or recurs or has_gaps or any(map(EMAIL.fullmatch, header)))
-
-
-def _names(header: list[str]) -> tuple[str, ...]:
-    """As DuckDB names columns, empty and repeated names too."""
-    names: dict[str, str] = {}
-    repeats: Counter[str] = Counter()
-    for index, cell in enumerate(header):
-        name = cell or f"column{index:0{len(str(len(header) - 1))}}"
-        while (key := fold(name)) in names:
-            repeats[key] += 1
-            name = f"{name}_{repeats[key]}"
-        names[key] = name
-    return tuple(names.values())
-
-
-def _has_numbers(row: list[str]) -> bool:
-    return any(map(_NUMERIC.fullmatch, row))
-
-
-def _reach(row: list[str]) -> int:
-    """The number of cells up to the last that holds anything."""
-    return max((index + 1 for index, cell in enumerate(row) if cell), default=0)
-
-
-def _commonest(widths: Iterable[int]) -> tuple[int, int]:
+def commonest(widths: Iterable[int]) -> tuple[int, int]:
     return max(Counter(widths).items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def _delimiter(file: File, head: Sequence[str]) -> str:
+    """The one that cuts the longest run of lines, and most evenly.
+
+    DuckDB's sniffer tells of no tie, and passes over the header for a column of lists such as a|b.
+    """
+    lines = re.sub(_QUOTED, "text", "\n".join(head)).split("\n")
+    scores: dict[str, tuple[int, int, bool]] = {}
+    for mark in (*",;\t|", ALIGNED):
+        rows = [re.findall(_PHRASE, x) if mark == ALIGNED else x.split(mark) for x in lines]
+        width, count = commonest(map(len, rows))
+        run = max(sum(cut) for _, cut in groupby(len(row) > 1 for row in rows))
+        named = any(
+            len(r) >= width and not any(NUMERIC.fullmatch(c.strip()) for c in r) for r in rows
+        )
+        if mark == ALIGNED and width > 1 and all(2 * score[0] < run for score in scores.values()):
+            return ALIGNED
+        # With short rows the commonest width may be one, but then the first line is wider.
+        if mark != ALIGNED and max(width, len(rows[0])) > 1:
+            scores[mark] = (run, count, named)
+    if len(best := [mark for mark in scores if scores[mark] == max(scores.values())]) > 1:
+        problem = f"the cells of {file.path} may end at {best[0]!r} or {best[1]!r}"
+        raise AmbiguityError(file.table.place, problem, [Setting("delimiter", m) for m in best])
+    return best[0] if best else ","

@@ -8,6 +8,7 @@ from sqlglot import exp
 from dpsql.engines.embedded import Connection, fetch
 from dpsql.sql.trees import Expr, call, column, literal, named, select, template
 
+FIRST = 5  # places that are kept of each kind of fault
 _CHECKED = """
     SELECT place, count(*), min(struct_pack(file, number, cause), $first) FROM (
         SELECT file, number, unnest($places) AS place, unnest($causes) AS cause FROM (SELECT 1))

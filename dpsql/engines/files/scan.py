@@ -19,6 +19,7 @@ class Scan:
     format: CsvFormat = field(default_factory=CsvFormat)
     guessed_settings: tuple[str, ...] = ()  # keys of `csv`
     guessed_types: tuple[str, ...] = ()  # names of columns
+    padded: tuple[str, ...] = ()  # folded names of columns that are text only for zeros as in 007
 
 
 def union(queries: Sequence[exp.Select]) -> exp.Query:
