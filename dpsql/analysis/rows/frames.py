@@ -113,7 +113,7 @@ def _is_number(gap: Expr) -> bool:
 
 
 def _is_interval(gap: Expr) -> bool:
-    if isinstance(gap, exp.Interval) or (isinstance(gap, exp.Cast) and gap.to.is_type("interval")):
+    if isinstance(gap, exp.Interval) or (type(gap) is exp.Cast and gap.to.is_type("interval")):
         text = gap.this.name if isinstance(gap.this, exp.Literal) else ""
         return bool(re.fullmatch(r"(?i)(?!.*ago)[0-9a-z.: ]+", text))
     return False

@@ -32,6 +32,8 @@ _ODD_SPANS = ["1 month 1 day", "1 month -40 days", "1 day ago", "1.5 months", "2
 _ODD_SPANS += ["2147483647 days", "178956970 years", "9223372036854775807 microseconds"]
 _MOMENTS = ["2020-02-29", "infinity", "0001-01-01 (BC)", "294247-01-10", "2018-11-04 00:30:00"]
 _FIELDS = "0 00 1 7 12 31 53 60 99 366 2020 9999 294248 999999999 -1 +15:59 -99 PM Mon Feb Z é UTC"
+_NUMERALS = [str(2**bits - less) for bits in (7, 31, 63, 64, 127, 128) for less in (0, 1)]
+_NUMERALS += ["1e308", "1e999", "1e-999", "9" * 38, "9" * 400, f"0.{'9' * 38}", f"{'9' * 400}.5"]
 _OVER_FRAMES = ["count(*)", "count(*)", "min({})", "sum({})", "first_value({})", "last_value({})"]
 _ODD_OVER_FRAMES = ["nth_value({}, 2)", "median({})", "list({})", "count(DISTINCT {})", "rank()"]
 
@@ -47,7 +49,7 @@ class Uses:
     is_translated: bool = False  # then most uses keep to what other engines can run
 
     def step(self):
-        return self.rng.choice([self.match, self.text, self.dated, self.sized])(2)
+        return self.rng.choice([self.match, self.text, self.dated, self.sized, self.constant])(2)
 
     def text(self, depth):
         if not depth or self.rng.random() < 0.15:
@@ -129,6 +131,42 @@ class Uses:
         ]
         return self._pick(usual, [f"trunc({inner}, {self._count()})", f"({inner} % 0.1)"])
 
+    def constant(self, depth):
+        """In a branch, where the engine computes a constant that fails only if a row gets there."""
+        column, value = self._any([*self.numbers, *self.moments, *self.texts]), self._value()
+        usual = [
+            value,
+            f"{column} {self._any('+-*/=<')} {value}",
+            f"{column} IN ({value}, {self._value()})",
+            f"{column} BETWEEN {value} AND {self._value()}",
+            f"{self._any(['coalesce', 'least', 'nullif'])}({column}, {value})",
+        ]
+        inner = self.constant(depth - 1) if depth and self._half() else self._any(usual)
+        return f"CASE WHEN n = 3 THEN {inner} ELSE {self._any(['NULL', column])} END"
+
+    def of_a_person(self):
+        """A window, an aggregate or a subquery that takes a count, a fraction or a default."""
+        x, count = self._any([*self.numbers, *self.moments, *self.texts]), self._count()
+        fraction = self._pick(["0", "1", "0.5", "-0.5"], ["2", "NULL", "'nan'", "[0, 1]", "1e-320"])
+        quantile = self._any(["quantile_cont", "quantile_disc", "approx_quantile"])
+        total = self._any(["sum", "avg", "max", "stddev", "median", "bool_or", "mode"])
+        own, over = "FROM t AS u WHERE u.id = t.id", "OVER (PARTITION BY id ORDER BY n)"
+        calls = [
+            f"{quantile}({x}, {fraction})",
+            f"string_agg({x}, {self._value()})",
+            f"{total}({self._value()})",
+        ]
+        cut = f"LIMIT {self._pick('01', _NUMERALS)} OFFSET {self._pick(_COUNTS, _NUMERALS)}"
+        return self._any(
+            [
+                f"{self._any(['lag', 'lead'])}({x}, {count}, {self._value()}) {over}",
+                f"{self._any([f'ntile({count})', f'nth_value({x}, {count})', *calls])} {over}",
+                f"(SELECT {self._any(calls)} {own})",
+                f"(SELECT {x} {own} ORDER BY n {cut})",
+                f"({self._value()} IN (SELECT {x} {own}))",
+            ]
+        )
+
     def window(self):
         is_dated, unit = self._half(), self._any(["RANGE"] * 6 + ["ROWS", "GROUPS"])
         key = (self.moment if is_dated else self.sized)(self._any([0, 0, 0, 1]))
@@ -144,6 +182,11 @@ class Uses:
         without = self._pick([""], [" EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"])
         frame = f"{unit} BETWEEN {' AND '.join(ends)}{without}"
         return f"{call} OVER (PARTITION BY id ORDER BY {key}{way} {frame})"
+
+    def _value(self):
+        number = self._any(["", "", "-"]) + self._pick(_COUNTS + _NUMERALS, _FRACTIONS.split())
+        texts = [quoted(self._any([*_MOMENTS, *_SPANS, self._word(), number]))]
+        return self._any([number, number, number, *texts, self._span()])
 
     def _regex(self):
         return quoted(self._branches(2))

@@ -41,7 +41,7 @@ class Neighbours:
     faults: list[str] = field(default_factory=list)
 
     def sweep(self, seed):
-        """One batch of steps, on each row or in a filter, and one of windows."""
+        """One batch of steps, on each row or in a filter; one of frames, and one of other calls."""
         texts, numbers, moments = (
             [name for name, type_ in self.types.items() if kind(type_) in kinds]
             for kinds in ({Kind.TEXT, Kind.ENUM}, NUMBERS, MOMENTS)
@@ -49,6 +49,7 @@ class Neighbours:
         uses = Uses(texts, numbers, moments, random.Random(seed), self.is_translated)
         self.compare(uses.rng.choice([on_each_row, _in_a_filter]), self._valid(uses.step))
         self.compare(on_each_row, self._valid(uses.window))
+        self.compare(on_each_row, self._valid(uses.of_a_person, _BATCH // 2))
         if not self.is_translated:  # guarded steps by themselves are many times quicker to try
             found = try_steps(self.full, self._valid(uses.step, _SCREENED))
             self.answered += len(found.ran)
