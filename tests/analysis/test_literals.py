@@ -39,6 +39,7 @@ REFUSED = {
     r"regexp_replace(town, '(a)', '\2')": "backslash",
     f"town LIKE '%_' || '{'a' * 500}'": "at most 500",
     "CASE WHEN id = 7 THEN date_diff('fortnight', joined, joined) END": "not a part of a date",
+    "strftime(joined, '%é')": "not valid SQL",
     f"strftime(joined, '{'%c' * 101}')": "at most 200",
     "time_bucket((SELECT INTERVAL '1 month 1 day'), joined)": "written out",
 }
@@ -77,6 +78,13 @@ def test_a_unit_that_becomes_a_grouping_key_is_refused(club):
         GROUP BY id, ROLLUP ('dow')"""
     with pytest.raises(dpsql.RefusedError, match="written out"):
         club.ask(f"SELECT COUNT(x) FROM ({rows})")
+
+
+@pytest.mark.parametrize("step", ["credit + {}", "credit IN (1, {})", "{}"])
+def test_a_numeral_too_large_for_a_double_does_not_fail_on_the_row_that_reaches_it(club, step):
+    branch = f"CASE WHEN id = 7 THEN {step} ELSE {'credit' if step == '{}' else 'NULL'} END"
+    sql = f"SELECT COUNT({branch.format('9' * 400)}) FROM members WHERE id = 7"
+    assert club.rows(sql) == [(0,)]
 
 
 def test_public_tables_alone_take_any_pattern(club):

@@ -39,6 +39,7 @@ _SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
 _SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
 _SAMPLES |= {Kind.UUID: "00000000-0000-0000-0000-000000000001"}
 
+_MOST_DIGITS = 38
 _IF_SHORT = f"CASE WHEN length($pattern) <= {MAX_LIKE} THEN $pattern END"
 _LONG_PATTERNS = f"LIKE gives NULL for a computed pattern of over {MAX_LIKE} characters."
 
@@ -182,7 +183,10 @@ def _compared_moment(node: Expr, types: Types) -> str | None:
 
 
 def _is_number(part: Expr, types: Types) -> bool:
-    return kind(types[part]) in NUMBERS if part in types else part.is_number
+    """Whether it can be cast to DOUBLE. A longer literal is a BIGNUM, which may be too large."""
+    if part in types:
+        return kind(types[part]) in NUMBERS
+    return part.is_number and len(part.name) <= _MOST_DIGITS
 
 
 def _is_condition(part: Expr) -> bool:

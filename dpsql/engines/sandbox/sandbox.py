@@ -184,3 +184,6 @@ def _refusing() -> Iterator[None]:
         raise Failed(f"The query failed: {first_line(error)}.") from None
     except duckdb.Error as error:
         raise RefusedError(f"this is not valid SQL: {first_line(error)}") from None
+    except UnicodeDecodeError as error:  # DuckDB's message quotes half of a character
+        said = Exception(error.object.decode(errors="replace"))
+        raise RefusedError(f"this is not valid SQL: {first_line(said)}") from None
