@@ -74,6 +74,9 @@ word {LIKE|NOT ILIKE} {'100!%!_'|'!a%'|'%!!'} ESCAPE '!'
 word LIKE '%\\%' ESCAPE '\'
 word LIKE {'%a%_%c'|'%%%'|'_%l%o%d_'|'%\%%%'|'a%b%a%b'|'%$1%(%'}
 {regexp_matches|regexp_full_match}(word, {'^a$'|'a.?b'|'[a-c,]+'|'\s\w'|'[^a]'|'\d+%.*'|'\(?\\'|'\S*?'|''|'[😀&&-]..?'})
+{regexp_matches|regexp_full_match}(word, {'.*l.*o.*'|'a.+c'})
+regexp_matches(word, '^\w+,[a-c,]{2,}$')
+word LIKE {'a%b%c'|'%b%b'}
 regexp_matches(word, '(a|B)(?:b|)$|^東|l{2,3}')
 regexp_matches(word, {'(ab)*'|'(?i)a'|'\bb'|'[[:alpha:]]'})  # not on PostgreSQL, Spark
 {word LIKE word2|regexp_extract(word, 'a')|regexp_replace(word, 'a', 'b')}  # not on PostgreSQL, Spark

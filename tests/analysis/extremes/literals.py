@@ -133,7 +133,7 @@ class Uses:
 
     def constant(self, depth):
         """In a branch, where the engine computes a constant that fails only if a row gets there."""
-        column, value = self._any([*self.numbers, *self.moments, *self.texts]), self._value()
+        column, value = self._pick(self.numbers, [*self.moments, *self.texts]), self._value()
         usual = [
             value,
             f"{column} {self._any('+-*/=<')} {value}",

@@ -41,20 +41,26 @@ class Neighbours:
     faults: list[str] = field(default_factory=list)
 
     def sweep(self, seed):
-        """One batch of steps, on each row or in a filter; one of frames, and one of other calls."""
+        uses = self.uses(seed)
+        self.compare(uses.rng.choice([on_each_row, _in_a_filter]), self.valid(uses.step))
+        self.compare(on_each_row, self.valid(uses.window))
+        self.compare(on_each_row, self.valid(uses.of_a_person, _BATCH // 2))
+        if not self.is_translated:
+            self.screen(self.valid(uses.step, _SCREENED))
+
+    def uses(self, seed):
         texts, numbers, moments = (
             [name for name, type_ in self.types.items() if kind(type_) in kinds]
             for kinds in ({Kind.TEXT, Kind.ENUM}, NUMBERS, MOMENTS)
         )
-        uses = Uses(texts, numbers, moments, random.Random(seed), self.is_translated)
-        self.compare(uses.rng.choice([on_each_row, _in_a_filter]), self._valid(uses.step))
-        self.compare(on_each_row, self._valid(uses.window))
-        self.compare(on_each_row, self._valid(uses.of_a_person, _BATCH // 2))
-        if not self.is_translated:  # guarded steps by themselves are many times quicker to try
-            found = try_steps(self.full, self._valid(uses.step, _SCREENED))
-            self.answered += len(found.ran)
-            self.refused += len(found.refused)
-            self.faults += (f"failed with rows: {part!r}" for part in found.failed)
+        return Uses(texts, numbers, moments, random.Random(seed), self.is_translated)
+
+    def screen(self, steps):
+        """Run the guarded steps by themselves on DuckDB's rows, which is many times quicker."""
+        found = try_steps(self.full, steps)
+        self.answered += len(found.ran)
+        self.refused += len(found.refused)
+        self.faults += (f"failed with rows: {part!r}" for part in found.failed)
 
     def compare(self, place, parts):
         """A part that is refused hides the others, so a batch is halved until it is answered."""
@@ -72,7 +78,7 @@ class Neighbours:
         if ends not in (["answered"] * 2, ["refused"] * 2) and len(self.faults) == before:
             self.faults.append(f"{ends[0]} with rows, {ends[1]} without: {place(parts)!r}")
 
-    def _valid(self, draw, count=_BATCH):
+    def valid(self, draw, count=_BATCH):
         """What the grammars refuse is only counted, as halving a batch for it takes long."""
         parts = []
         while len(parts) < count:
@@ -81,7 +87,7 @@ class Neighbours:
                 for node in allow(parse(f"SELECT {part}", ())).walk():
                     guard.allow_literals(node)
                 parts.append(part)
-            except duckdb.Error:
+            except (duckdb.Error, UnicodeError):
                 pass
             except dpsql.RefusedError:
                 self.refused += 1
