@@ -99,7 +99,12 @@ class Desk:
         with closing(Curator(policy, partial(open_engine, store=store))) as curator:
             self.ledger, self.catalog = curator.ledger, catalog_of(policy, curator.schema)
             machine = None if self.serving.trust_analysts_with_timing else curator.calibrate()
-        return Setup(policy, machine, store, dict(os.environ))
+        environment = dict(os.environ)
+        if policy.url.startswith("spark:"):
+            from dpsql.engines.spark.launch import sharing_environment
+
+            environment |= sharing_environment()
+        return Setup(policy, machine, store, environment)
 
     def _start_a_worker(self) -> None:
         with leased(self._force, SERVER, self._force.check_running) as lease:

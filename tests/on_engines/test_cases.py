@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import psutil
 import pytest
 from analysis.test_analyse import assert_plain
 from serving import serving
@@ -54,6 +55,8 @@ def test_a_served_plan_leaves_out_the_translation_which_names_sources(club):
     with serving(club.policy) as served, served.connect(served.add("ann", 1e6)) as con:
         assert con.cursor().execute("SELECT COUNT(*) FROM poll", epsilon=1e6).fetchone() == (1000,)
         plan = str(con.cursor().execute(explain).fetchall())
+        (worker,) = served.desk._force.pool._idle
+        assert psutil.Process(worker.pid).children() == []  # no second JVM
     assert "is translated" in str(club.rows(explain))
     assert "is translated" not in plan
     assert "Release" in plan

@@ -18,6 +18,7 @@ _LEAST_HEAP = 512 * 2**20  # Spark does not start with much less
 _HEAP_OF_LIMIT = 0.75  # the rest is for Python, and for the JVM itself
 _HEAP_OF_MACHINE = 0.25
 _CONNECT_SECONDS = 5
+_SHARED_PORT, _SHARED_SECRET = "PYSPARK_GATEWAY_PORT", "PYSPARK_GATEWAY_SECRET"  # PySpark's own
 
 _starting = threading.Lock()
 
@@ -29,7 +30,7 @@ def session_on(master: str, memory_limit: int | None) -> Session:
 
     with _starting:
         _forget_if_lost()
-        if (context := SparkContext._active_spark_context) is None:
+        if (context := SparkContext._active_spark_context or _shared()) is None:
             context = _start(master, memory_limit)
         elif context.master != master and not (is_local(context.master) and is_local(master)):
             raise OperationalError(
@@ -39,8 +40,38 @@ def session_on(master: str, memory_limit: int | None) -> Session:
         return SparkSession(context)
 
 
+def sharing_environment() -> dict[str, str]:
+    """Variables by which another process uses this one's driver, if it has one, and starts none.
+
+    A second driver would take as much memory again, and would find a cluster's cores taken.
+    """
+    from pyspark import SparkContext
+
+    if (gateway := SparkContext._gateway) is None:
+        return {}
+    given = gateway.gateway_parameters
+    return {_SHARED_PORT: str(given.port), _SHARED_SECRET: given.auth_token}
+
+
 def is_local(master: str) -> bool:
     return master.partition("[")[0] == "local"
+
+
+def _shared() -> Any:
+    """The context of the process that shares its driver with this one, for as long as that runs."""
+    from py4j.protocol import Py4JError
+    from pyspark import SparkConf, SparkContext
+
+    if _SHARED_PORT not in os.environ:
+        return None
+    try:
+        SparkContext._ensure_initialized()
+    except (Py4JError, OSError):
+        del os.environ[_SHARED_PORT]
+        return None
+    java = SparkContext._jvm
+    context = java.JavaSparkContext(java.org.apache.spark.SparkContext.getOrCreate())
+    return SparkContext(jsc=context, conf=SparkConf(_jconf=context.getConf()))
 
 
 def _forget_if_lost() -> None:
@@ -49,13 +80,16 @@ def _forget_if_lost() -> None:
     process = getattr(SparkContext._gateway, "proc", None)
     context = SparkContext._active_spark_context
     is_dead = process is not None and process.poll() is not None
+    if SparkContext._gateway and process is None and _SHARED_PORT in os.environ:
+        is_dead = not _answers(f"127.0.0.1:{os.environ[_SHARED_PORT]}")
     if context is not None and (is_dead or context._jsc.sc().isStopped()):
         if is_dead:
             context._jsc = None
         context.stop()
     if is_dead:
-        with suppress(OSError):
-            SparkContext._gateway.proc.stdin.close()
+        if process is not None:
+            with suppress(OSError):
+                process.stdin.close()
         SparkContext._gateway.close()
         SparkContext._gateway = SparkContext._jvm = None
 
