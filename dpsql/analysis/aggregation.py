@@ -15,7 +15,20 @@ from dpsql.sql.trees import Expr
 
 GROUPING_SET = "grouping_set"  # a noisy table's column that says which of `sets` a row is in
 SIZE = Field("size", "BIGINT")  # of a count that the analyzer adds, to tell which groups are empty
+LEFT_OUT = "left_out"  # the step that lists the people whose rows would make too much work
 MAX_PLACES = 25  # of a contest; each is a pass over all groups, and adds to the noise
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one person can cause in reading some private rows once, by public facts alone."""
+
+    fan_out: float = 1  # the rows that are made of a single row in each private table
+    cost: float = 0  # nanoseconds for those
+    # The most at any step, and in all. None where it is only in proportion to their stored rows.
+    rows: float | None = None
+    nanoseconds: float | None = None
+    leaves_out: bool = False  # the people who would pass those are listed in the step LEFT_OUT
 
 
 @dataclass(frozen=True)
@@ -23,11 +36,12 @@ class Private:
     """Each row belongs to one person, and depends on nobody else's rows."""
 
     table: str  # the one whose `max_rows` a hint asks for
-    rows: exp.Select  # with nothing selected yet; no part of it can fail
+    rows: exp.Select  # with nothing selected yet, and maybe under a WITH; no part of it can fail
     person: Expr | None  # None where each row is a different person
     max_rows: int | None
     columns: Mapping[Expr, Stored]  # for hints; computed and public columns may be missing
     anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
+    work: Work = Work()
 
 
 @dataclass(frozen=True)

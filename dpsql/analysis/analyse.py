@@ -16,6 +16,7 @@ from dpsql.analysis.rows.workspace import Context, Workspace
 from dpsql.analysis.syntax.allow import allow
 from dpsql.analysis.syntax.parse import parse
 from dpsql.analysis.values.binder import Binder
+from dpsql.analysis.work.bound import bound_work
 from dpsql.analysis.work.texts import limit_texts
 from dpsql.errors import RefusedError
 from dpsql.policy.model import Nobody
@@ -40,7 +41,9 @@ def analyse(
     binder: Binder,
     *,
     can_select: bool = True,
+    naive: bool = False,
 ) -> Analysis:
+    """A `naive` engine works out a correlated subquery or a moving frame anew for each row."""
     tree = allow(parse(text, parameters))
     resolver = Resolver(
         schema, fresh := Aliases(name for each in schema.values() for name in each.stored)
@@ -59,10 +62,12 @@ def analyse(
     if relation.private:
         raise _single_people(query, relation.private)
     work.rehearse()
-    aggregations = tuple(each.describe() for each in work.noisy.values())
+    aggregations: dict[str, Aggregation] = {}
+    for each in [draft.describe() for draft in work.noisy.values()]:
+        aggregations[each.name] = bound_work(each, aggregations, work, naive=naive)
     assert isinstance(relation.query, exp.Table)
     answer = work.views.pop(relation.query.name)
-    return Analysis(answer, names, aggregations, work.views, tuple(work.notes))
+    return Analysis(answer, names, tuple(aggregations.values()), work.views, tuple(work.notes))
 
 
 def _on_sources(tree: Expr, tables: Sequence[Table]) -> Expr:

@@ -10,7 +10,7 @@ from fractions import Fraction
 from types import ModuleType
 from typing import Any
 
-from dpsql.privacy import noise, selection, split_votes
+from dpsql.privacy import left_out, noise, selection, split_votes
 from dpsql.privacy.selection import Ballot
 from dpsql.privacy.split_votes import MOST_GROUPS, VOTE, Split
 
@@ -33,6 +33,7 @@ class Mechanism:
     name: str
     moved: Callable[..., Fraction]  # of two inputs and the rules: 1 is the most that is allowed
     spend: Callable[..., Spend]  # of the rules
+    in_parallel: bool = False  # it is for people who move no other draw of the same ε
 
     def __str__(self) -> str:
         return f"{self.module.__name__.rpartition('.')[2]}.{self.name}"
@@ -117,6 +118,7 @@ def _pure(_: int, epsilon: Fraction) -> Spend:
 
 MECHANISMS = (
     Mechanism(noise, "laplace", _in_total, _pure),
+    Mechanism(left_out, "count", _in_total, _pure, in_parallel=True),
     Mechanism(noise, "gaussian", _in_length, lambda _, rho: Spend(rho=rho)),
     Mechanism(noise, "noisy_max", _band, _pure),
     Mechanism(noise, "noisy_max_each", _bands, _pure),

@@ -39,7 +39,9 @@ class Replayed:
 def replay(query: str, offer: Cost, tables: Neighbours, *, removing: bool = False) -> Replayed:
     """With `removing`, the releases are drawn with each person there and replayed without them."""
     first = _run(tables.crowd, query, offer)
-    found = Replayed(first, spent(first.draws, first.charged, tables.crowd.policy.accounting))
+    found = Replayed(
+        first, spent(_in_turn(first.draws), first.charged, tables.crowd.policy.accounting)
+    )
     found.faults += _overspent(first, tables.crowd)
     for manner, copy in tables.with_one_more.items():
         before = _run(copy, query, offer) if removing else first
@@ -48,6 +50,7 @@ def replay(query: str, offer: Cost, tables: Neighbours, *, removing: bool = Fals
         found.moved = max([found.moved, *(move for _, move in moves)])
         found.felt[manner] = sum(float(move) * _weight(draw) for draw, move in moves)
         faults = [*_differences(before, after, moves), *_overspent(after, copy)]
+        faults += _overlapping(moves, after, copy)
         found.faults += (f"with a person whose rows are {manner}, {fault}" for fault in faults[:1])
     if not _deals_numbered_rows(first, tables.crowd, query, offer):
         again = _run(tables.shuffled, query, offer, first.draws)
@@ -97,7 +100,7 @@ def _seen(run: Run) -> str:
 
 
 def _overspent(run: Run, copy: Copy) -> list[str]:
-    found = spent(run.draws, run.charged, copy.policy.accounting)
+    found = spent(_in_turn(run.draws), run.charged, copy.policy.accounting)
     if not is_within(found, run.charged):
         return [f"the draws cost {found}, and the charge was {run.charged}"]
     if isinstance(run.outcome, Answer) and run.outcome.cost != run.charged:
@@ -105,6 +108,19 @@ def _overspent(run: Run, copy: Copy) -> list[str]:
             f"the answer says that it cost {run.outcome.cost}, and the charge was {run.charged}"
         ]
     return []
+
+
+def _in_turn(draws: Sequence[Draw]) -> list[Draw]:
+    return [draw for draw in draws if not draw.mechanism.in_parallel]
+
+
+def _overlapping(moves: list[tuple[Draw, Fraction]], run: Run, copy: Copy) -> list[str]:
+    """A draw in parallel is free only if all the draws that one person moves fit the charge."""
+    moved = [draw for draw, move in moves if move]
+    found = spent(moved, run.charged, copy.policy.accounting)
+    if len(_in_turn(moved)) == len(moved) or is_within(found, run.charged):
+        return []
+    return [f"the draws that moved cost {found}, and the charge was {run.charged}"]
 
 
 def _weight(draw: Draw) -> float:

@@ -64,8 +64,9 @@ class Curator:
     def plan(self, query: str, parameters: Sequence[object], offer: Cost) -> Plan:
         """Reads no private row and is free."""
         try:
+            can_select, naive = offer.delta > 0, self._engine.translates
             analysis = analyse(
-                query, parameters, self.schema, self._sandbox, can_select=offer.delta > 0
+                query, parameters, self.schema, self._sandbox, can_select=can_select, naive=naive
             )
             planned = plan(analysis, offer, self.policy.accounting, self._engine.keeps_steps)
             limit_listed(planned.tables, self.policy.memory_limit)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from dpsql.analysis.values.domains import Group
+from dpsql.privacy.left_out import LeftOut
 from dpsql.privacy.quantiles import Aim
 from dpsql.privacy.statistic import Quantile
 from dpsql.privacy.subsamples import Design
@@ -70,3 +71,4 @@ class Known:
     unsure: dict[int, list[str | None]] = field(default_factory=dict)  # what could be declared
     heads: dict[int, int] = field(default_factory=dict)  # people, where a limit was learned
     chosen: Chosen | None = None  # unless there was no choice of winners, or no group
+    left_out: LeftOut | None = None  # unless nobody can be

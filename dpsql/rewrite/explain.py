@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import assert_never
 
+from dpsql.analysis.aggregation import Work
 from dpsql.privacy import noise, radius, subsamples
 from dpsql.privacy.gaussian import LENGTH_SHARE, Converted
 from dpsql.privacy.quantiles import MAX_LEVELS, PARTS, band
@@ -17,6 +18,7 @@ from dpsql.rewrite.rounds import (
     VOTES,
     ChooseNoise,
     ChooseWinners,
+    CountLeftOut,
     FindQuantiles,
     LearnLimits,
     LearnRanges,
@@ -46,11 +48,21 @@ def explain(plan: Plan, translations: Mapping[str, str | None]) -> list[str]:
                 f"Hand the engine {name}, from noisy and public tables only:",
                 *indented(query),
             ]
-        lines += _table(table)
+        lines += [*_work(plan.inputs[table.name].work), *_table(table)]
         if translation := translations.get(table.name):
             lines += ["", "Each round is translated for the engine. There the private rows are:"]
             lines += (f"    {line}" for line in translation.splitlines())
     return [*lines, "", "Release, on noisy and public tables only:", *indented(plan.release)]
+
+
+def _work(work: Work) -> Iterator[str]:
+    if work.leaves_out:
+        yield (
+            f"Work: people are left out whose own rows could grow to over {work.rows:,.0f}, or "
+            f"take over {(work.nanoseconds or 0) / 1e9:g} s"
+        )
+    elif work.fan_out > 1:
+        yield f"Work: one stored row makes at most {work.fan_out:,.0f} rows"
 
 
 def _table(table: NoisyTable) -> Iterator[str]:
@@ -62,6 +74,10 @@ def _table(table: NoisyTable) -> Iterator[str]:
     for number, step in enumerate(table.rounds, 1):
         yield ""
         match step:
+            case CountLeftOut(sql):
+                yield f"Round {number}, count the people who are left out: {_share(step.epsilon)}"
+                yield "  no other round sees them, so that ε is not added to the others'"
+                yield "  sensitivity 1, discrete Laplace noise of scale 1 / ε"
             case SelectGroups(ballot=ballot):
                 cost = f"{_share(step.epsilon)}, δ = {float(ballot.delta):g}"
                 yield from [f"Round {number}, select groups: {cost}", *_selection(step)]

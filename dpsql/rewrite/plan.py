@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dpsql.analysis.aggregation import Work
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr
@@ -14,6 +15,7 @@ class Input:
 
     rows: Expr  # the private rows, with all that is computed on each
     handed: Mapping[str, Expr]  # tables for the engine, as queries on public and earlier noisy ones
+    work: Work
 
 
 @dataclass(frozen=True)

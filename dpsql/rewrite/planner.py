@@ -1,6 +1,7 @@
 """Split a query's cost among its noisy tables, in exact fractions that add up to it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from sqlglot import exp
@@ -12,8 +13,8 @@ from dpsql.privacy.gaussian import Concentrated, Converted
 from dpsql.rewrite.caveats import caveats
 from dpsql.rewrite.intervals.release import add_traces
 from dpsql.rewrite.plan import Input, Plan
-from dpsql.rewrite.rounds import NoisyTable
-from dpsql.rewrite.rows import input_rows
+from dpsql.rewrite.rounds import CountLeftOut, NoisyTable
+from dpsql.rewrite.rows import input_rows, left_out
 from dpsql.rewrite.tables import has_many_cells, noisy_table, selects_groups
 from dpsql.sql.trees import Expr, column, columns_in, named, select
 from dpsql.sql.views import Views, names_in, sources_in, with_views
@@ -50,16 +51,16 @@ def _tables(
     wide = [not concentrated and offer.delta > 0 and has_many_cells(a) for a in aggregations]
     claims = _SELECTION_WEIGHT * sum(map(selects_groups, aggregations)) + sum(wide)
     delta = exact(offer.delta) / max(1, claims)
-    return tuple(
-        noisy_table(
-            each,
-            epsilon * Fraction(weight, sum(weights)),
-            delta * _SELECTION_WEIGHT,
-            Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None,
-            keeps_steps,
-        )
-        for each, weight, is_wide in zip(aggregations, weights, wide, strict=True)
-    )
+    tables = []
+    for each, weight, is_wide in zip(aggregations, weights, wide, strict=True):
+        share = epsilon * Fraction(weight, sum(weights))
+        rate = Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None
+        table = noisy_table(each, share, delta * _SELECTION_WEIGHT, rate, keeps_steps)
+        if each.source.work.leaves_out:
+            count = CountLeftOut(left_out(each.source), share)
+            table = replace(table, rounds=(count, *table.rounds))
+        tables.append(table)
+    return tuple(tables)
 
 
 def _input(aggregation: Aggregation, views: Views) -> Input:
@@ -67,9 +68,10 @@ def _input(aggregation: Aggregation, views: Views) -> Input:
     values = [tree for each in operands for tree in (each.value, each.distinct) if tree]
     rows = input_rows(aggregation, {f"value_{n}": value for n, value in enumerate(values)})
     used, handed = columns_in([rows]), {}
-    for name in names_in(rows):
+    steps = {step.alias for step in rows.ctes}
+    for name in (name for name in names_in(rows) if name not in steps):
         aliases = {t.alias for t in rows.find_all(exp.Table) if t.name == name and not t.db}
         wanted = dict.fromkeys(c.name for c in used if c.text("table") in aliases)
         items: list[Expr] = [column(each) for each in wanted] or [named(exp.Null(), "nothing")]
         handed[name] = with_views(select(items, name), views)
-    return Input(rows, handed)
+    return Input(rows, handed, aggregation.source.work)

@@ -25,6 +25,14 @@ _SECOND_SHARE = Fraction(1, 4)  # for a cap that may turn out to be of no use
 
 
 @dataclass(frozen=True)
+class CountLeftOut:
+    """Of the people whom no other round sees, so its ε is not added to theirs."""
+
+    sql: Expr  # gives their number
+    epsilon: Fraction
+
+
+@dataclass(frozen=True)
 class SelectGroups:
     sql: Expr  # gives a key's texts and its votes, and for a poll its voters in many groups
     ballot: Ballot
@@ -129,7 +137,14 @@ class FindQuantiles:
 
 
 Round = (
-    SelectGroups | ChooseWinners | LearnRanges | LearnLimits | ChooseNoise | Measure | FindQuantiles
+    CountLeftOut
+    | SelectGroups
+    | ChooseWinners
+    | LearnRanges
+    | LearnLimits
+    | ChooseNoise
+    | Measure
+    | FindQuantiles
 )
 
 

@@ -5,13 +5,14 @@ from functools import reduce
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregation, Operand, Private
+from dpsql.analysis.aggregation import LEFT_OUT, Aggregation, Operand, Private
 from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
 from dpsql.sql.trees import (
     Expr,
     call,
     combine,
     conjuncts,
+    copied,
     literal,
     named,
     select,
@@ -44,6 +45,13 @@ def input_rows(aggregation: Aggregation, values: Mapping[str, Expr]) -> exp.Sele
         if known not in (tests := conjuncts(where and where.this)):
             rows.set("where", exp.Where(this=combine(exp.And, [*tests, known])))
     return rows
+
+
+def left_out(source: Private) -> exp.Query:
+    """How many people are left out of the private rows."""
+    query = select([template("COUNT(*) AS people")], LEFT_OUT)
+    query.set("with_", copied(source.rows.args["with_"]))
+    return query
 
 
 def in_groups(aggregation: Aggregation, items: Iterable[Expr], step: str = "input") -> exp.Select:
@@ -99,8 +107,11 @@ def histograms(columns: Mapping[int, Iterable[str]], step: str = "people") -> ex
 
 
 def with_steps(query: exp.Query, **steps: exp.Query) -> exp.Query:
-    aliases = (exp.TableAlias(this=exp.to_identifier(name)) for name in steps)
-    ctes = [exp.CTE(this=s, alias=a) for s, a in zip(steps.values(), aliases, strict=True)]
+    """A step's own steps are moved before it."""
+    ctes: list[exp.CTE] = []
+    for name, step in steps.items():
+        ctes += [*step.ctes, exp.CTE(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))]
+        step.set("with_", None)
     query.set("with_", exp.With(expressions=ctes))
     return query
 

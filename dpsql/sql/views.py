@@ -9,7 +9,7 @@ from dpsql.sql.trees import Expr, call, columns_in, copied, find_all
 
 Views = Mapping[str, Expr]  # each after those that it reads
 
-_SHARED, _SERIAL = "shared", "serial"
+_SHARED, _SERIAL, _APART = "shared", "serial", "apart"
 
 
 def source_table(name: str) -> exp.Table:
@@ -33,6 +33,15 @@ def share(step: exp.CTE) -> None:
 
 def is_shared(step: exp.CTE) -> bool:
     return _SHARED in step.meta
+
+
+def keep_apart(query: Expr) -> None:
+    """Mark a subquery that the engine must not merge into the query that reads it."""
+    query.meta[_APART] = True
+
+
+def stands_apart(query: Expr) -> bool:
+    return _APART in query.meta
 
 
 def serial() -> Expr:

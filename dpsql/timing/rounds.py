@@ -11,6 +11,7 @@ from dpsql.rewrite.quantiles import WINDOWS
 from dpsql.rewrite.rounds import (
     ChooseNoise,
     ChooseWinners,
+    CountLeftOut,
     FindQuantiles,
     LearnLimits,
     LearnRanges,
@@ -41,6 +42,9 @@ class Rounds:
     def count(self) -> None:
         for step in self._table.rounds:
             match step:
+                case CountLeftOut(sql):
+                    self._run(sql, 1, 1)
+                    self._work[Unit.DRAW] += 1
                 case SelectGroups():
                     self._select(step)
                 case ChooseWinners():

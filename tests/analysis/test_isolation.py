@@ -97,9 +97,15 @@ def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sq
     measure, seen = without._measure, []
 
     def spy(kept, query, *tables):
-        rows = next(cte.this for cte in query.ctes if cte.alias == "input")
+        names = [cte.alias for cte in query.ctes]
+        if "input" not in names:  # it counts the people who are left out
+            return measure(kept, query, *tables)
+        *earlier, rows = query.ctes[: names.index("input") + 1]
+        rows = rows.this
         numbered = any(column.name.startswith("number#") for column in rows.find_all(exp.Column))
         probe = select([exp.Star()], rows.subquery())
+        if earlier:
+            probe.set("with_", exp.With(expressions=[cte.copy() for cte in earlier]))
         results = [measure(kept, probe, *tables), neighbours[1].measure(probe, *tables)]
         before, after = (Counter(repr(row[numbered:]) for row in found) for found in results)
         assert not before - after

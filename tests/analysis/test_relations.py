@@ -46,7 +46,8 @@ def test_a_query_that_only_names_private_rows_in_an_unused_cte_is_free(club):
 )
 def test_a_person_is_looked_up_only_where_the_query_does_not_bring_them(club, rows, lookups):
     (table,) = club.plan(f"SELECT COUNT(*) FROM {rows}").tables
-    assert to_sql(table.rounds[-1].sql).count("SELECT DISTINCT") == lookups
+    (step,) = (step for step in table.rounds[-1].sql.ctes if step.alias == "input")
+    assert to_sql(step).count("SELECT DISTINCT") == lookups
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,10 @@ the variables of a polynomial. Each is at least 1, and no coefficient is negativ
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from dpsql.analysis.refusal import refusal
+
+MAX_TERMS = 2000
+
 Product = tuple[int, ...]  # the numbers of some counts, in order, and repeated for a power
 
 
@@ -16,16 +20,19 @@ class Polynomial:
 
     def __add__(self, other: "Amount") -> "Polynomial":
         total = dict(self.terms)
-        for product, factor in terms_of(other).items():
-            total[product] = total.get(product, 0) + factor
+        for counts, factor in terms_of(other).items():
+            total[counts] = total.get(counts, 0) + factor
         return Polynomial(total)
 
     def __mul__(self, other: "Amount") -> "Polynomial":
         total: dict[Product, float] = {}
         for ours, first in self.terms.items():
             for theirs, second in terms_of(other).items():
-                product = tuple(sorted(ours + theirs))
-                total[product] = total.get(product, 0) + first * second
+                counts = tuple(sorted(ours + theirs))
+                total[counts] = total.get(counts, 0) + first * second
+            if len(total) > MAX_TERMS:
+                reason = "this query joins too many unions for one person's work to be bounded"
+                raise refusal(reason, hint="Aggregate each union before it is joined.")
         return Polynomial(total)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -45,15 +52,22 @@ def total(amounts: Iterable[Amount]) -> Amount:
     return found
 
 
+def product(amounts: Iterable[Amount]) -> Amount:
+    found: Amount = 1.0
+    for amount in amounts:
+        found = found * amount
+    return found
+
+
 def largest(amounts: Iterable[Amount]) -> Amount:
     """No less than any of them, whatever the counts are."""
     found: dict[Product, float] = {}
     for amount in amounts:
-        for product, factor in terms_of(amount).items():
-            found[product] = max(found.get(product, 0), factor)
+        for counts, factor in terms_of(amount).items():
+            found[counts] = max(found.get(counts, 0), factor)
     return Polynomial(found) if any(found) else found.get((), 0)
 
 
 def evaluated(amount: Amount, count: float = 1) -> float:
     """Its value if every count is the same."""
-    return sum(factor * count ** len(product) for product, factor in terms_of(amount).items())
+    return sum(factor * count ** len(counts) for counts, factor in terms_of(amount).items())

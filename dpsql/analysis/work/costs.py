@@ -52,10 +52,15 @@ def row_cost(query: Expr, views: Views | None = None, *, group_rows: float = 1) 
 
 
 class Costs:
-    """Of the expressions of one rewritten query. `guard` is what a TRY is taken to cost."""
+    """Of the expressions of one rewritten query. `guard` is what a TRY is taken to cost.
 
-    def __init__(self, sources: Sources, gathered: Gathered, guard: float = GUARD) -> None:
-        self._sources, self._gathered, self._guard = sources, gathered, guard
+    On a `naive` engine, a frame that moves is added up anew for each row.
+    """
+
+    def __init__(
+        self, sources: Sources, gathered: Gathered, guard: Amount = GUARD, *, naive: bool = False
+    ) -> None:
+        self._sources, self._gathered, self._guard, self._naive = sources, gathered, guard, naive
         self._lengths: dict[int, Amount] = {}
 
     def of(self, node: Expr) -> Amount:
@@ -129,15 +134,18 @@ class Costs:
         return _CALL if name else _STEP
 
     def _frame(self, window: exp.Window) -> Amount:
-        """For going over a row's frame anew, which only a total that just grows is spared."""
+        """For going over a row's frame anew, which only running totals are spared."""
         call, frame = Call.of(window.this), window.args.get("spec")
         if call.name not in AGGREGATES:
             return 0
+        whole = not frame and not window.args.get("order")
+        if call.name == "count" and whole:  # one result for the partition, with DISTINCT too
+            return 0
         rows = _frame_rows(window) or self._gathered(window)
         if call.name not in _RUNNING or call.distinct or call.order:
-            return rows * (_SORT + _COPY * total(map(self.length, call.inputs)))
+            return rows * (_SORT + total(map(self.length, call.inputs)))
         moves = frame and (frame.text("start").upper() != "UNBOUNDED" or frame.args.get("exclude"))
-        return rows * _COMBINE if moves else 0
+        return rows * _COMBINE if moves and self._naive else 0
 
 
 def _frame_rows(window: exp.Window) -> int | None:

@@ -1,31 +1,35 @@
 """Find what the columns of a rewritten query are made of, through subqueries, steps and views."""
 
-from collections.abc import Iterator
-
 from sqlglot import exp
 
-from dpsql.sql.trees import Expr, find_all
+from dpsql.sql.trees import Expr, conjuncts, find_all
 from dpsql.sql.views import Views
 
-
-def joins_in(node: Expr) -> Iterator[tuple[Expr, exp.Join | None]]:
-    """The tables and subqueries of a SELECT's FROM clause, each with the join that brings it in.
-
-    Joins in parentheses are written out, and the first of their tables has the outer join.
-    """
-    if clause := node.args.get("from_"):
-        yield from _written_out(clause.this, None)
-    for join in node.args.get("joins") or ():
-        yield from _written_out(join.this, join)
+# A part of a FROM clause, with the innermost outer join that brings it in, if any does.
+Placed = tuple[Expr, exp.Join | None]
 
 
-def _written_out(item: Expr, join: exp.Join | None) -> Iterator[tuple[Expr, exp.Join | None]]:
-    if isinstance(item, exp.Subquery) and not item.alias and _is_join(item.this):
-        yield from _written_out(item.this, join)
-    else:
-        yield item, join
-    for inner in item.args.get("joins") or ():
-        yield from _written_out(inner.this, inner)
+def from_clause(select: Expr) -> tuple[list[Placed], list[Placed]]:
+    """Its tables and subqueries, and its ON conditions. Joins in parentheses are written out."""
+    items: list[Placed] = []
+    conditions: list[Placed] = []
+
+    def read(item: Expr, outer: exp.Join | None) -> None:
+        if isinstance(item, exp.Subquery) and not item.alias and _is_join(item.this):
+            read(item.this, outer)
+        else:
+            items.append((item, outer))
+        read_joins(item, outer)
+
+    def read_joins(node: Expr, outer: exp.Join | None) -> None:
+        for join in node.args.get("joins") or ():
+            read(join.this, own := join if join.side else outer)
+            conditions.extend((each, own) for each in conjuncts(join.args.get("on")))
+
+    if clause := select.args.get("from_"):
+        read(clause.this, None)
+        read_joins(select, None)
+    return items, conditions
 
 
 def _is_join(node: Expr) -> bool:
@@ -82,5 +86,6 @@ class Sources:
 
     def _items_of(self, select: Expr) -> dict[str, Expr]:
         if id(select) not in self._items:
-            self._items[id(select)] = {item.alias_or_name: item for item, _ in joins_in(select)}
+            items, _ = from_clause(select)
+            self._items[id(select)] = {item.alias_or_name: item for item, _ in items}
         return self._items[id(select)]

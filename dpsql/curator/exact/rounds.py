@@ -11,7 +11,7 @@ from dpsql.curator.exact import Exact, bounds, measure_ahead, quantiles, winners
 from dpsql.curator.known import Known
 from dpsql.curator.sizes import limit_selected
 from dpsql.engines import Reading
-from dpsql.privacy import selection, split_votes
+from dpsql.privacy import left_out, selection, split_votes
 from dpsql.privacy.tally import with_noise
 from dpsql.rewrite.measure import with_grids, with_open_grids
 from dpsql.rewrite.measure_ahead import MAX_GROUPS
@@ -19,6 +19,7 @@ from dpsql.rewrite.rounds import (
     VOTES,
     ChooseNoise,
     ChooseWinners,
+    CountLeftOut,
     FindQuantiles,
     LearnLimits,
     LearnRanges,
@@ -42,6 +43,9 @@ def run(table: NoisyTable, engine: Reading, pay_delta: Callable[[], bool] = lamb
 
     for step in table.rounds:
         match step:
+            case CountLeftOut(sql, epsilon):
+                ((people,),) = measure(sql)
+                known.left_out = left_out.released(people, epsilon)
             case SelectGroups():
                 votes, known.threshold = _select(step, measure)
                 known.groups = tuple(sorted((k for k in votes if _allowed(k, table)), key=repr))

@@ -29,6 +29,8 @@ class Margins:
 
     def __init__(self, plan: Plan, outputs: Sequence[Released]) -> None:
         self._plan, self._outputs = plan, outputs
+        # Nothing bounds what the people who are left out would have added.
+        self._is_partial = any(o.known.left_out and o.known.left_out.are_many for o in outputs)
         self._lookup, self._computed = cache(self._spread), cache(self._read)
         # The rows of each output that went into a value with an interval, and into one without.
         self._shown: list[set[int]] = [set() for _ in outputs]
@@ -38,12 +40,15 @@ class Margins:
         """For the rows of the release, which end in their traces."""
         width = len(self._plan.names)
         columns: list[Iterable[Interval | None]] = [[None] * len(rows)] * width
-        for trace, position in enumerate(self._plan.with_intervals, width):
+        traced = () if self._is_partial else self._plan.with_intervals
+        for trace, position in enumerate(traced, width):
             columns[position] = self._column(map(itemgetter(position, trace), rows))
         return list(zip(*columns, strict=True))
 
     def notes(self) -> Iterator[str]:
         """Once every row has had its intervals."""
+        if self._is_partial:
+            return
         for each, shown, unshown in zip(self._outputs, self._shown, self._unshown, strict=True):
             label = each.output.label
             figures = [each.figures[row] for row in unshown - shown] if shown else each.figures

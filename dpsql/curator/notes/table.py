@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from dpsql.curator.cells import moment
 from dpsql.curator.known import Known
+from dpsql.curator.notes.left_out import of_left_out
 from dpsql.curator.notes.means import of_mean
 from dpsql.curator.notes.numbers import number
 from dpsql.curator.notes.quantiles import of_quantile
@@ -16,6 +17,8 @@ from dpsql.rewrite.rounds import FindQuantiles, NoisyTable
 
 
 def notes(table: NoisyTable, known: Known) -> Iterator[str]:
+    if known.left_out:
+        yield of_left_out(known.left_out)
     if table.groups == ():
         yield "None of the groups that the policy declares passes this query's filter."
     if table.groups is None:

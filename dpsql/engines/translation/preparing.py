@@ -5,6 +5,7 @@ from sqlglot import exp
 from dpsql.analysis.syntax.calls import GROUPING
 from dpsql.sql.chains import balanced
 from dpsql.sql.trees import Expr, called, copied, named, nodes, substitute
+from dpsql.sql.views import keep_apart
 
 # The functions that sqlglot knows in dpsql's own templates. An analyst's are all kept as written.
 _CALLS: dict[type[Expr], str] = {
@@ -26,6 +27,8 @@ def prepared(query: Expr) -> Expr:
             if name == "log":  # only log2 is used
                 name, parts = f"log{node.this.name}", parts[1:]
             node.replace(exp.Anonymous(this=name, expressions=[p for p in parts if p]))
+        elif isinstance(node, exp.Is) and _exists_is_true(node):  # so that it can be a join
+            node.replace(node.this)
         elif isinstance(node, exp.Select):
             _group_sets_of_columns(node)
             _distinct_as_groups(node)
@@ -34,9 +37,8 @@ def prepared(query: Expr) -> Expr:
     return query
 
 
-def stands_apart(query: Expr) -> bool:
-    """Whether the engine must not merge it into the query that reads it."""
-    return _APART in query.meta
+def _exists_is_true(test: exp.Is) -> bool:
+    return isinstance(test.this, exp.Exists) and test.expression == exp.true()
 
 
 def _group_sets_of_columns(query: exp.Select) -> None:
@@ -67,7 +69,7 @@ def _group_sets_of_columns(query: exp.Select) -> None:
     for each in sets.expressions:
         each.set("expressions", [key_column(key) for key in each.expressions])
     inner = exp.Select(expressions=[named(*pair) for d in (columns, inputs) for pair in d.items()])
-    inner.meta[_APART] = True
+    keep_apart(inner)
     for clause in ("from_", "joins", "where"):
         inner.set(clause, query.args.pop(clause, None))
     alias = exp.TableAlias(this=exp.to_identifier(_APART))

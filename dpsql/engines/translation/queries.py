@@ -9,13 +9,12 @@ from sqlglot import exp
 
 from dpsql.engines.translation.aggregates import has_aggregates, terms
 from dpsql.engines.translation.comparisons import common_type
-from dpsql.engines.translation.preparing import stands_apart
 from dpsql.engines.translation.scalars import Scalars
 from dpsql.engines.translation.scope import Columns, Rows, Scope, clauses
 from dpsql.engines.translation.values import Unsupported, Value, no_lists
 from dpsql.sql.trees import Expr
 from dpsql.sql.types import fold
-from dpsql.sql.views import is_serial
+from dpsql.sql.views import is_serial, stands_apart
 
 MAX_CHARACTERS = 5_000_000  # but for the tables that come with a query
 

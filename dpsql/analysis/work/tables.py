@@ -1,0 +1,82 @@
+"""What is public of how many rows a table has, in all or with the same keys."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlglot import exp
+
+from dpsql.analysis.aggregation import Aggregation
+from dpsql.analysis.rows.workspace import Workspace
+from dpsql.analysis.work.counts import MAX_ROWS
+from dpsql.policy.model import ForeignKey, OneRowPerPerson, Unit
+from dpsql.policy.schema import TableSchema
+from dpsql.sql.data import SOURCES
+from dpsql.sql.trees import Expr, combine, copied, literal, select, template
+from dpsql.sql.types import fold
+
+SELECTED_GROUPS = 2000  # taken for a noisy table whose groups are not known until it is released
+
+
+class Tables:
+    def __init__(self, work: Workspace, noisy: Mapping[str, Aggregation]) -> None:
+        self._work, self._noisy = work, noisy
+        links = (entry.table.whose for entry in work.schema.values())
+        self._referenced = {link.referenced for link in links if isinstance(link, ForeignKey)}
+        self._matches: dict[Expr, int] = {}
+
+    def entry(self, item: Expr) -> TableSchema | None:
+        """The policy's table, if the item is one."""
+        is_stored = isinstance(item, exp.Table) and item.db == SOURCES
+        return self._work.schema[fold(item.name)] if is_stored else None
+
+    def declared(self, entry: TableSchema, keys: Collection[Expr]) -> int | None:
+        """The most rows of a private table that are one person's and agree on these keys."""
+        names, table = _names(keys), fold(entry.table.name)
+        is_unique = any(name == table and names >= set(key) for name, key in self._referenced)
+        return 1 if is_unique else entry.table.max_rows
+
+    def is_the_persons(self, entry: TableSchema, column: Expr) -> bool:
+        """Whether a column has the same value in all of a person's rows."""
+        whose = entry.table.whose
+        is_unit = isinstance(whose, Unit) and fold(whose.column) == fold(column.name)
+        return is_unit or whose == OneRowPerPerson()
+
+    def noisy(self, item: Expr, keys: Collection[Expr]) -> int | None:
+        """The most groups that agree on these keys, if the item is a noisy table."""
+        if not isinstance(item, exp.Table) or item.db or not (table := self._noisy.get(item.name)):
+            return None
+        names, sets = _names(keys), len(table.sets or [()])
+        free = {i for i, key in enumerate(table.keys) if key.field.name not in names}
+        domains = [domain for domain in table.domains if free & set(domain.positions)]
+        listed = math.prod(len(domain.keys) for domain in domains)
+        is_listed = free <= {position for domain in domains for position in domain.positions}
+        return sets * (max(1, listed) if is_listed else SELECTED_GROUPS)
+
+    def matches(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
+        """The most rows of a public table that pass the filters and agree on the keys."""
+        query = select([literal(1)], alone(item))
+        if filters:
+            query.set("where", exp.Where(this=combine(exp.And, filters)))
+        if keys:
+            query.set("expressions", [template("COUNT(*) AS n")])
+            query.set("group", exp.Group(expressions=[copied(key) for key in keys]))
+            query = select([template("max(n)")], query.subquery())
+        else:  # a view can have far too many to count
+            query = select([template("COUNT(*)")], query.limit(10 * MAX_ROWS).subquery())
+        if query not in self._matches:
+            ((most,),) = self._work.rows(query)
+            self._matches[query] = max(1, most or 0)
+        return self._matches[query]
+
+
+def alone(item: Expr) -> Expr:
+    """A copy of an item of FROM, without what is joined to it."""
+    joins = item.args.pop("joins", None)
+    found = copied(item)
+    if joins:
+        item.args["joins"] = joins
+    return found
+
+
+def _names(keys: Collection[Expr]) -> set[str]:
+    return {fold(key.name) for key in keys if isinstance(key, exp.Column)}

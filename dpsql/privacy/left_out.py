@@ -1,0 +1,35 @@
+"""Count the people who are left out of a noisy table, at no further cost.
+
+A person's own rows decide whether they are left out. One who is moves this count and nothing else
+of the table; one who is not leaves it alone. So the count may spend the table's whole ε again
+(parallel composition: McSherry, DOI 10.1145/1559845.1559850).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from dpsql.privacy import noise
+
+_NATS = 14  # noise alone reaches the threshold with probability under exp(−14), or 1e-6
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    people: int  # with noise
+    threshold: int
+
+    @property
+    def are_many(self) -> bool:
+        return self.people >= self.threshold
+
+
+def released(people: int, epsilon: Fraction) -> LeftOut:
+    (noisy,) = count([people], 1, epsilon)
+    return LeftOut(noisy, math.ceil(_NATS / epsilon))
+
+
+def count(people: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
+    """A mechanism of its own, so that an audit can tell its draw from those that add up."""
+    return noise.laplace(people, sensitivity, epsilon)
