@@ -32,7 +32,7 @@ FRAMES = [
 REFUSED = {
     r"regexp_replace(town, '\B', '-')": r"`\\B`",
     r"regexp_extract(town, '\C')": r"`\\C`",
-    r"regexp_extract(town, '[+-[:alpha:]\pL{999}]')": "in this place",
+    r"regexp_extract(town, '[+-[:alpha:]\pL{999}]')": r"`\[\+`",
     "regexp_matches(town, '(a{40}){40}')": "too large",
     r"regexp_matches(town, '\pL{100}')": "too large",
     "regexp_replace(town, 'a*b|a', '', 'g')": "every match",

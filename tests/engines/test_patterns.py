@@ -46,6 +46,12 @@ def test_ordinary_patterns_are_kept(pattern, text, whole):
     assert re.search(translated(pattern, whole=whole), text)
 
 
+@pytest.mark.parametrize("pattern", ["(^|$|a)" * 16, "[^a]?[^b]?" * 40, ".{0,200}abcdefghijklmnop"])
+def test_a_pattern_that_postgresql_is_slow_to_compile_is_refused(pattern):
+    with pytest.raises(Unsupported, match="optional parts or anchors"):
+        regular(pattern, "$", whole=False, backtracks=False)
+
+
 def test_a_translation_matches_the_texts_that_re2_matches():
     rng, compared = random.Random(1), 0
     texts = ["".join(rng.choices("aab\né", k=rng.randrange(7))) for _ in range(60)]

@@ -129,6 +129,7 @@ ntile(3) OVER o
 -- a window: aggregates
 {count(*)|sum(big)|avg(money)|sum(x)|max(word)|median(int)|sum(int) FILTER (WHERE flag)} OVER {w|o|(o ROWS 2 PRECEDING)}
 count(*) OVER (w ORDER BY {small|big DESC|money|x} RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING)
+count(*) OVER (w ORDER BY {small|big DESC|money|wide} RANGE BETWEEN 0.125 PRECEDING AND 2 FOLLOWING)
 sum(small) OVER (w ORDER BY {day|stamp DESC} RANGE INTERVAL 400 DAYS PRECEDING)  # roughly
 sum(int) OVER (w ORDER BY flag {GROUPS 1 PRECEDING|RANGE CURRENT ROW EXCLUDE TIES})  # not on Spark
 count(DISTINCT {int|x|word|flag|small2}) OVER w

@@ -37,7 +37,8 @@ def safe_frame(
         return frame, order
     if not all(_is_number(gap) or _is_interval(gap) for gap in gaps.values()):
         hint = "Give an INTERVAL, or a number of up to 18 digits before and after its point."
-        raise refusal("the ends of a frame must be written out, and not negative", window, hint)
+        reason = "the ends of a frame must be written out, and neither negative nor very long"
+        raise refusal(reason, window, hint)
     key_type, gap_type = _types(window, list(gaps.values()), work)
     key, tests = try_cast(order[0].this, key_type), []
     for side, gap in gaps.items():

@@ -54,8 +54,10 @@ def parse(pattern: str) -> Branches:
     place, can_repeat = 0, False
     while place < len(pattern):
         token, branches = _TOKEN.match(pattern, place), groups[-1][1]
-        if not token or (token["times"] and not can_repeat) or (token[0], len(groups)) == (")", 1):
-            raise NotAllowed(f"`{token[0] if token else pattern[place : place + 2]}` in this place")
+        if not token:
+            raise NotAllowed(f"`{pattern[place : place + 2]}`")
+        if (token["times"] and not can_repeat) or (token[0] == ")" and len(groups) == 1):
+            raise NotAllowed(f"`{token[0]}` in this place")
         if token["times"]:
             least, most = _TIMES.get(token[0][0]) or _counts(token)
             branches[-1][-1] = replace(branches[-1][-1], least=least, most=most)

@@ -15,6 +15,8 @@ from dpsql.engines.translation.values import Unsupported
 
 MAX_LENGTH = 500
 _MAX_REPEATS = 255  # in all the counts of a pattern
+_MAX_OPTIONAL, _MAX_INNER_ANCHORS = 24, 4
+_MAX_SPREAD = 3000  # the repeats that may be skipped, times the characters that are told apart
 
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": " \t\n\f\r"}
 _CONTROLS = {"t": "\t", "n": "\n", "r": "\r"}
@@ -45,14 +47,30 @@ def regular(pattern: str | None, end_of_text: str, *, whole: bool, backtracks: b
         tree = regex.parse(_checked(pattern))
     except regex.NotAllowed:
         raise Unsupported("this regular expression") from None
-    counts = (p.least if p.most == math.inf else p.most for p in regex.pieces(tree))
-    if sum(count for count in counts if count > 1) > _MAX_REPEATS:
-        raise Unsupported(f"a pattern that counts over {_MAX_REPEATS} repeats")
+    _limit_compiling(tree)
     tree = _portable(tree, end_of_text)
     if whole:
         inner = tree[0] if len(tree) == 1 else (Piece("(?:", tree),)
         tree = ((Piece("^", is_anchor=True), *inner, Piece(end_of_text, is_anchor=True)),)
     return _written(linear(tree) if backtracks else tree)
+
+
+def _limit_compiling(tree: Branches) -> None:
+    """An engine may compile a pattern only once a row reaches it, so that must be quick.
+
+    PostgreSQL takes seconds for a hundred optional classes, or for twenty groups such as (^|$|a).
+    """
+    every = list(regex.pieces(tree))
+    counts = (piece.least if piece.most == math.inf else piece.most for piece in every)
+    if sum(count for count in counts if count > 1) > _MAX_REPEATS:
+        raise Unsupported(f"a pattern that counts over {_MAX_REPEATS} repeats")
+    inner = [branch for piece in every for branch in piece.branches]
+    optional = sum(not piece.least for piece in every) + inner.count(())
+    anchors = sum(piece.is_anchor for branch in inner for piece in branch)
+    skipped = sum(1 if p.most == math.inf else p.most - p.least for p in every) + inner.count(())
+    spread = skipped * len({mark for piece in every for mark in piece.text})
+    if optional > _MAX_OPTIONAL or anchors > _MAX_INNER_ANCHORS or spread > _MAX_SPREAD:
+        raise Unsupported("a regular expression with this many optional parts or anchors in groups")
 
 
 def _portable(branches: Branches, end_of_text: str) -> Branches:
