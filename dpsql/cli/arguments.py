@@ -17,20 +17,23 @@ Differentially private SQL. With no SQL it opens a shell, or reads statements fr
 exit status: 0 answered; 1 policy, data or engine error; 2 usage; 3 refused or not valid SQL;
 4 the budget cannot pay"""
 _LOOPBACK, _LONGEST_NAME = "127.0.0.1", 100
-_NO_URLS = (
-    f"no command takes a URL of a database, and `init` drafts from files only. {WHERE_URLS_GO} "
-    'Give each table its source = "SCHEMA.TABLE" and its `unit` there, and then run `dpsql check`.'
-)
+_NO_URLS = f"only `dpsql init URL` takes the URL of a database, to draft a policy. {WHERE_URLS_GO}"
+_A_URL = "<URL>"  # stands for one while the words are parsed, as an error would quote its password
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
     words = sys.argv[1:] if argv is None else argv
-    if any(is_url(word.partition("=")[2] if word.startswith("-") else word) for word in words):
-        parser.error(_NO_URLS)  # any other error would quote it, with its password
+    urls = [w for w in words if is_url(w.partition("=")[2] if w.startswith("-") else w)]
+    if urls and ("init" not in words or any(url.startswith("-") for url in urls)):
+        parser.error(_NO_URLS)
     if words and re.match(r"\s*(select|with|from|explain)\s", words[0], re.IGNORECASE):
         parser.error('give SQL after -c, as in  dpsql -c "SELECT COUNT(*) FROM people"')
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args([_A_URL if word in urls else word for word in words])
+    if urls:
+        if getattr(arguments, "files", []).count(_A_URL) != len(urls):
+            parser.error(_NO_URLS)
+        arguments.files = [*urls, *(file for file in arguments.files if file != _A_URL)]
     if arguments.command not in (None, "audit") and (arguments.sql is not None or arguments.file):
         parser.error(f"-c and -f cannot be used with `{arguments.command}`")
     if is_served(arguments.policy) and arguments.command not in (None, "budget", "history"):
@@ -52,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, about in (
         ("demo", "make a small shop with its policy, and query it"),
-        ("init", "draft a policy for your files"),
+        ("init", "draft a policy for your files or database"),
         ("check", "compare the policy with its data; exact, so for the owner alone"),
         ("budget", "show what is spent and what remains"),
         ("history", "list the paid queries, or show one's answer again for free"),
@@ -89,11 +92,17 @@ def _add_queries(parser: argparse.ArgumentParser, verb: str, default: str | None
 
 
 def _add_drafting(init: argparse.ArgumentParser) -> None:
-    init.add_argument("files", nargs="+", metavar="FILE", help="or a folder, glob or database")
+    init.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="or a folder, glob, DuckDB file or postgresql:// URL",
+    )
     for option, metavar, about in (
         ("--unit", "COLUMN", "the column that names the person, or TABLE.COLUMN"),
         ("--public", "TABLE", "a table whose rows are about nobody; analysts may read them all"),
         ("--one-row-per-person", "TABLE", "a table in which each row is a different person"),
+        ("--leave-out", "TABLE", "a table of a folder or database that the policy does without"),
         ("--csv", "TABLE.KEY=VALUE", "how a file is written, where that is ambiguous"),
     ):
         init.add_argument(option, action="append", default=[], metavar=metavar, help=about)

@@ -10,12 +10,20 @@ from dpsql.errors import PolicyError
 from dpsql.owner import toml
 from dpsql.owner.drafting.dialog import Said
 from dpsql.owner.drafting.draft import draft
+from dpsql.owner.drafting.postgres import without_secrets
 from dpsql.owner.drafting.text import DraftTable, whose_line
+from dpsql.policy.urls import is_url
 
 
 def run_init(arguments: argparse.Namespace) -> None:
     policy = arguments.policy
-    said = Said(arguments.unit, arguments.public, arguments.one_row_per_person, arguments.csv)
+    said = Said(
+        arguments.unit,
+        arguments.public,
+        arguments.one_row_per_person,
+        arguments.csv,
+        arguments.leave_out,
+    )
     dialog = _Questions() if sys.stdin.isatty() and sys.stderr.isatty() else None
     try:
         tables = draft(arguments.files, policy, said, dialog)
@@ -29,6 +37,10 @@ def run_init(arguments: argparse.Namespace) -> None:
         print(printable(line), flush=True)
     for warning in _warnings(tables):
         say(f"Warning: {warning}")
+    if any(is_url(path) and without_secrets(path) != path for path in arguments.files):
+        say(
+            "The password is not in the policy, which is public. Put it in PGPASSWORD or ~/.pgpass."
+        )
     option = "" if policy == "dpsql.toml" else f" -p {shlex.quote(policy)}"
     say(f"Read it through, choose the budget, and then run:  dpsql check{option}")
 
@@ -53,11 +65,7 @@ def _warnings(tables: Sequence[DraftTable]) -> Iterator[str]:
             "again with a glob in quotes, such as 'orders/*.csv'."
         )
     if left_out := [table.name for table in tables if table.whose is None]:
-        yield (
-            f"Left out, as nothing ties them to a person: {', '.join(left_out)}. Uncomment them in "
-            "the policy, or draft again with --public TABLE, --one-row-per-person TABLE or "
-            "--unit TABLE.COLUMN."
-        )
+        yield f"Left out, as you chose: {', '.join(left_out)}. The policy has them as comments."
 
 
 class _Questions:

@@ -21,6 +21,7 @@ class Opened:
     table: Table
     source: Source
     types: dict[str, str]  # by column name
+    is_whole: bool = True  # or the view has only the first rows of a server's table
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,13 @@ _PERSON = re.compile(
     "|utilisateur|utente|benutzer|nutzer|gebruiker|paciente|paziente|mitglied|mitarbeiter"
 )
 _HOUSEHOLD = re.compile("household|hh|family|haushalt|huishouden|hogar|m[eé]nage|foyer")
+_PLACE = re.compile(
+    "zip|zipcode|post|postal|postcode|plz|area|fips|geo|tract|county|city|region|country|nation"
+)
+_THING = re.compile(
+    "product|item|article|sku|part|supplier|supp|category|store|shop|order|invoice|transaction"
+    "|payment|session|event|visit|line|row|date|day|produkt|artikel|producto|produit"
+)
 _PERSONAL = re.compile(
     r"(.* )?(e ?mail( address)?|ssn|passport|mrn|(national|tax) id)( (number|no))?"
 )
@@ -43,6 +50,15 @@ class Meaning:
     @property
     def is_household(self) -> bool:
         return bool(self.thing and _HOUSEHOLD.fullmatch(self.thing[-1]))
+
+    @property
+    def is_place(self) -> bool:
+        return bool(self.thing and _PLACE.fullmatch(self.thing[-1]))
+
+    @property
+    def is_thing(self) -> bool:
+        """Whether it is known to be no person."""
+        return self.is_place or bool(self.thing and _THING.fullmatch(self.thing[-1]))
 
     def is_like(self, other: "Meaning") -> bool:
         """As `cust` is like `customer`, and `kunde` like `kunden`."""

@@ -76,6 +76,7 @@ def test_proposals_can_be_declined_and_enter_makes_nothing_public():
         ("Nothing ties the table tests", "3\r"),
         ("Which column names the person?", "level\r"),
         ("Nothing ties the table wards", "\r"),
+        ("Write a number from 1 to", "4\r"),
     )
     assert status == 0
     assert {name: t["unit"] for name, t in tables().items()} == {
@@ -102,13 +103,15 @@ def test_without_a_terminal_an_ambiguous_file_gives_options_that_work(name, caps
     assert main(["-c", f"SELECT COUNT(*) FROM {name}"]) == 0
 
 
-def test_the_summary_flags_what_was_proposed_and_left_out(capsys):
+def test_the_summary_flags_what_was_proposed_and_no_file_is_left_out_unasked(capsys):
     Path("users.csv").write_text('user_id,"\x1b[2J email"\n1,a@b.co\n')
-    assert main(["init", "users.csv", "wards.csv", "-p", "my policy.toml"]) == 0
+    arguments = ["init", "users.csv", "wards.csv", "-p", "my policy.toml"]
+    assert main(arguments) == 1
+    assert "--leave-out wards" in capsys.readouterr().err
+    assert main([*arguments, "--leave-out", "wards"]) == 0
     out, err = capsys.readouterr()
     assert 'unit = "user_id"  # proposed' in out
     assert r'hidden: "\u001B[2J email"' in out
-    assert "Left out, as nothing ties them to a person: wards." in err
     assert "dpsql check -p 'my policy.toml'" in err
 
 

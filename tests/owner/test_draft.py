@@ -89,7 +89,10 @@ def test_prefixed_and_shortened_names_are_matched():
         "partsupp.parquet": "SELECT i % 40 AS ps_partkey, i AS ps_cost FROM range(99) t(i)",
         "nation.parquet": "SELECT i AS n_nationkey, i AS n_regionkey FROM range(5) t(i)",
     }
-    assert units(drafted(save(files))) == {
+    lookups = ["part", "partsupp", "nation"]
+    with pytest.raises(dpsql.PolicyError, match="rows of part, partsupp, nation are"):
+        drafted(save(files))
+    assert units(drafted(list(files), left_out=lookups)) == {
         "customer": "c_custkey",
         "orders": "o_custkey",
         "lineitem": {"via": "l_orderkey", "references": "orders.o_orderkey"},
@@ -104,7 +107,9 @@ def test_keys_are_found_from_values_but_small_numbers_are_not_enough():
         "notes.parquet": "SELECT i % 150 AS about_id FROM range(400) t(i)",
         "stock.parquet": "SELECT i AS id, i AS amount, i % 30 AS shelf_id FROM range(190) t(i)",
     }
-    assert units(drafted(save(files))) == {
+    with pytest.raises(dpsql.PolicyError, match="rows of stock are"):
+        drafted(save(files))
+    assert units(drafted(list(files), left_out=["stock"])) == {
         "visits": "patient_id",
         "samples": {"via": "taken_at", "references": "visits.tag"},
         "notes": {"via": "about_id", "references": "visits.visit_id"},
@@ -112,12 +117,13 @@ def test_keys_are_found_from_values_but_small_numbers_are_not_enough():
     assert Path("dpsql.toml").read_text().count("Values can match by chance") == 2
 
 
-def test_a_lookup_table_is_left_out_until_it_is_uncommented():
-    assert list(drafted(save({"orders.pq": ORDERS, "products.pq": PRODUCTS}))) == ["orders"]
-    head, start, rest = Path("dpsql.toml").read_text().partition("# [tables.products]")
-    rest = re.sub("(?m)^# ?", "", start + rest).replace('.pq"\n', '.pq"\npublic = true\n')
-    Path("dpsql.toml").write_text(head + rest)
-    assert exactly("SELECT max(product_id) FROM products") == [(6,)]
+@pytest.mark.parametrize(("option", "said"), [("--public", "public"), ("--leave-out", "left_out")])
+def test_a_table_that_would_be_left_out_is_an_error_with_options_that_settle_it(option, said):
+    files = save({"orders.pq": ORDERS, "products.pq": PRODUCTS})
+    with pytest.raises(dpsql.PolicyError, match=f"(?s)the unit, orders.userId.*{option} products "):
+        drafted(files)
+    assert not Path("dpsql.toml").exists()
+    assert ("products" in drafted(files, **{said: ["products"]})) == (said == "public")
 
 
 def test_a_placeholder_is_no_policy_until_it_is_filled_in():

@@ -83,7 +83,9 @@ def test_a_url_in_place_of_the_policy(path):
     assert "under [engine]" in error_of(path)
 
 
-@pytest.mark.parametrize("words", [["init", URL], [URL], ["-p", URL], ["check", f"--url={URL}"]])
+@pytest.mark.parametrize(
+    "words", [["init", "t.csv", "--unit", URL], [URL], ["-p", URL], ["check", f"--url={URL}"]]
+)
 def test_a_url_on_the_command_line(words, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(words)

@@ -27,7 +27,6 @@ _OFTEN = 0.25  # of the values. Fewer repeat where a family shares an address, o
 _NEARLY_ALL = 0.9
 _UNRELATED = 1.5  # times as many combinations as the richer of two columns has values
 _MOST_COMPARED = 30  # columns
-_OF_PLACES = {"zip", "post", "postal", "area", "fips", "geo", "tract", "county", "city", "region"}
 _VARIES = "min($x) <> max($x) OR (count($x) > 0 AND count($x) < count(*))"
 _SPREAD = ("count(*)", "count(*) FILTER (WHERE n > 1)", "max(n)")
 
@@ -63,7 +62,7 @@ class _Spread:
     @property
     def is_some_id(self) -> bool:
         is_code = kind(self.column.type) is not Kind.INTEGER and are_codes(self.examples)
-        return (self.meaning.is_id or is_code) and _OF_PLACES.isdisjoint(words(self.column.name))
+        return (self.meaning.is_id or is_code) and not self.meaning.is_thing
 
 
 def check_repeats(

@@ -22,12 +22,12 @@ def describe(
     """A column that tables are `joined_on` is never hidden, as no query could then join them."""
     table, source = opened.table, opened.source
     is_public = decision is not None and isinstance(decision.whose, Nobody)
-    suspects = [] if is_public else [c for c in candidates if c not in joined_on]
+    suspects = [] if is_public else [c for c in candidates if c not in joined_on and not c.is_date]
     hidden = {c.name: why for c in suspects if (why := why_identifier(c))}
     if len(hidden) == len(opened.types):  # a table must show a column
         del hidden[next(iter(hidden))]
     ids = {c.name for c in candidates if c in joined_on or words(c.name)[-1] in ("id", "key")}
-    ids |= {decision.column.name} if decision and decision.column else set()
+    ids |= {c.name for c in decision.columns} if decision else set()
     pins = {name: opened.types[name] for name in source.guessed_types}
     pins |= {declared.name: declared.type for declared in table.columns.values() if declared.type}
     pins |= {c.name: types[c] for c in candidates if c in types}

@@ -13,6 +13,7 @@ class Said:
     public: Sequence[str] = ()
     one_row_per_person: Sequence[str] = ()
     csv: Sequence[str] = ()  # TABLE.KEY = VALUE, in TOML
+    left_out: Sequence[str] = ()
 
 
 class Dialog(Protocol):

@@ -12,6 +12,13 @@ from dpsql.owner.drafting.whose import Decision
 from dpsql.policy.model import Nobody, OneRowPerPerson
 
 
+def said_tables(said: Said, tables: Sequence[Found]) -> list[Found]:
+    left_out = {_table(name, tables) for name in said.left_out}
+    if len(left_out) == len(tables):
+        raise PolicyError("--leave-out leaves no table.")
+    return [table for table in tables if table.name not in left_out]
+
+
 def said_whose(said: Said, tables: Sequence[Found]) -> dict[str, Decision]:
     public = {_table(name, tables) for name in said.public}
     single = {_table(name, tables) for name in said.one_row_per_person}

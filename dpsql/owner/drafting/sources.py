@@ -38,12 +38,19 @@ def find_database(paths: Sequence[str], folder: Path) -> tuple[str | None, list[
 
 
 def find_tables(paths: Sequence[str], reader: Reader) -> list[Found]:
-    """Each under a plain name of its own. Only a workbook may come again, for another sheet."""
-    policy, found = reader.policy, dict[str, Found]()
+    policy = reader.policy
     tables = list(_stored(reader)) if policy.database else []
     for table in (table for path in paths for table in _files(path, policy.folder)):
         prefix = "./" if policy.database and "/" not in table.source else ""  # or it names a table
         tables.append(Found(table.name, prefix + table.source, table.given))
+    if not tables:
+        raise PolicyError("The database has no tables.")
+    return named(tables)
+
+
+def named(tables: Sequence[Found]) -> list[Found]:
+    """Each under a plain name of its own. Only a workbook may come again, for another sheet."""
+    found = dict[str, Found]()
     for table in tables:
         is_again = any(other.source == table.source for other in found.values())
         if is_again and not table.source.lower().endswith(WORKBOOKS):
@@ -52,16 +59,18 @@ def find_tables(paths: Sequence[str], reader: Reader) -> list[Found]:
         base = f"t_{base}" if base[0].isdigit() else base
         name = next(n for i in count(1) if (n := f"{base}_{i}" if i > 1 else base) not in found)
         found[name] = Found(name, table.source, table.given)
-    if not found:
-        raise PolicyError("The database has no tables.")
     return list(found.values())
 
 
 def _stored(reader: Reader) -> Iterator[Found]:
     for schema, name in reader.rows(template(_STORED, database=DATABASE)):
-        quoted = not re.fullmatch(r"\w+", schema + name, re.ASCII)
-        source = to_sql(exp.table_(name, None if schema == "main" else schema, quoted=quoted))
-        yield Found(name, source, name)
+        yield Found(name, stored_name(schema, name), name)
+
+
+def stored_name(schema: str, name: str) -> str:
+    """The `source` of a table in a DuckDB file."""
+    quoted = not re.fullmatch(r"\w+", schema + name, re.ASCII)
+    return to_sql(exp.table_(name, None if schema == "main" else schema, quoted=quoted))
 
 
 def _files(given: str, folder: Path) -> Iterator[Found]:
