@@ -11,6 +11,7 @@ from dpsql.owner import toml
 from dpsql.owner.drafting.dialog import Said
 from dpsql.owner.drafting.draft import draft
 from dpsql.owner.drafting.postgres import without_secrets
+from dpsql.owner.drafting.sources import passed_over
 from dpsql.owner.drafting.text import DraftTable, whose_line
 from dpsql.policy.urls import is_url
 
@@ -37,6 +38,8 @@ def run_init(arguments: argparse.Namespace) -> None:
         print(printable(line), flush=True)
     for warning in _warnings(tables):
         say(f"Warning: {warning}")
+    if unread := passed_over(arguments.files):
+        say(f"Warning: A folder does not give {', '.join(unread)}. Name a file to have it read.")
     if any(is_url(path) and without_secrets(path) != path for path in arguments.files):
         say(
             "The password is not in the policy, which is public. Put it in PGPASSWORD or ~/.pgpass."

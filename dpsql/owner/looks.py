@@ -12,7 +12,8 @@ _LOOKS = {
     PHONES: r"(?=(\D*\d){9,15}$)(\+[\d ().-]+|\(?\d{2,5}\)?([ .-]\d{3,8}){2,3}|0\d+ \d+)",
     "addresses": r"\d+\w? [\w .'-]+ (st(reet)?|r(oa)?d|ave(nue)?|lane|drive|blvd|way)\b.*",
 }
-_CODE = r"(?=.*\d)([0-9a-f-]{12,}|[a-z]{1,8}[-_]?\d+)"  # a UUID, a hash, or as in K-0042
+# A UUID, a hash, or as in K-42 and N619AA.
+_CODE = r"(?=.*\d)([0-9a-f-]{12,}|[a-z]{1,8}[-_]?\d+|[a-z]{1,3}\d{3,}[a-z]{1,3})"
 _LONGEST = 200  # characters of a cell that is looked at
 
 

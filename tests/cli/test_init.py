@@ -120,3 +120,11 @@ def test_a_query_imports_nothing_of_the_owners_tools():
     imported = subprocess.run(command, capture_output=True, text=True).stderr
     assert "dpsql.session" in imported
     assert "dpsql.owner" not in imported
+
+
+def test_a_file_that_a_folder_does_not_give_is_pointed_out(capsys):
+    Path("d").mkdir()
+    for name in ("a.csv", "b.dat", "README.md"):
+        Path("d", name).write_text("user_id,n\n1,2\n")
+    assert main(["init", "d"]) == 0
+    assert "A folder does not give d/b.dat. Name" in capsys.readouterr().err

@@ -368,3 +368,18 @@ def test_a_header_over_nothing_but_text_is_left_for_the_owner_to_confirm():
     said = Said(one_row_per_person=["t"])
     (table,) = drafting.draft(save({"t.csv": b"Ann,flu\nBo,gout\n"}), "dpsql.toml", said, None)
     assert "names are not a person's row" in table.doubts[0]
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_numbered_files_with_columns_of_their_own_are_not_parts_of_one_table(ending):
+    save({f"d/t{n}.{ending}": f"SELECT 1 AS user_id, 2 AS {x}" for n, x in enumerate("ab")})
+    assert list(drafted(["d"])) == ["t0", "t1"]
+
+
+def test_columns_that_are_aligned_with_spaces_are_drafted_and_answer():
+    wards = ["North wing", "East"]
+    lines = "".join(f"{i:>7}   {wards[i % 2]:<12} {i / 4:6.2f}\n" for i in range(40))
+    table = drafted(save({"t.txt": f"user_id   ward           cost\n{lines}".encode()}))["t"]
+    assert table["csv"]["delimiter"] == "spaces"
+    assert check(load("dpsql.toml")) == []
+    assert exactly("SELECT COUNT(*) FROM t WHERE ward = 'North wing' AND cost < 5") == [(10,)]

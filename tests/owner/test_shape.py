@@ -170,3 +170,21 @@ def test_the_keys_that_a_duckdb_file_declares_are_followed():
     assert check(load("dpsql.toml")) == []
     assert exactly("SELECT COUNT(*) FROM l JOIN o_x ON v = s AND u = n") == [(3,)]
     assert tomllib.loads(Path("dpsql.toml").read_text())["engine"] == {"url": "duckdb:shop.duckdb"}
+
+
+def test_two_names_for_the_same_people_are_one_kind():
+    paths = files(people=rows(300, id="i + 1"), stays=rows(900, patient_id=some(300)))
+    assert units(drafted(paths)) == {"people": "id", "stays": "patient_id"}
+
+
+def test_parts_of_one_table_do_not_make_an_amount_the_unit():
+    paths = files(**{name: rows(900, summa=some(200, n)) for n, name in enumerate("abc")})
+    with pytest.raises(dpsql.PolicyError, match="Nothing says whose"):
+        drafted(paths)
+
+
+def test_a_file_that_cannot_be_read_can_be_left_out():
+    paths = [*files(a=rows(9, user_id="i")), *save({"old-copy.parquet": b"PAR1"})]
+    with pytest.raises(dpsql.PolicyError, match="add --leave-out old_copy"):
+        drafted(paths)
+    assert list(drafted(paths, left_out=["old-copy"])) == ["a"]

@@ -5,8 +5,9 @@ import os
 import re
 import tomllib
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def _from_files(
     with reading(_bare(target, url)) as reader:
         found = said_tables(said, find_tables(paths, reader))
         first = _bare(target, None, _entries(found, said)).tables.values()
-        opened = {table.name: settle(reader, _hinted(table, said), dialog) for table in first}
+        opened = _opened(first, lambda table: settle(reader, _hinted(table, said), dialog))
         tables = _tables(reader, found, opened, in_duckdb(reader), said, dialog)
         policy = from_entries(tomllib.loads(as_toml(tables, url)), target)
         return _tried(reader, tables, policy), url
@@ -90,11 +91,24 @@ def _from_server(
     found = said_tables(said, named(found))
     first = _bare(target, url, _entries(found, said))
     with reading(_bare(target, None)) as reader:
-        opened = {t.name: postgres.sample(reader, first, t) for t in first.tables.values()}
+        opened = _opened(first.tables.values(), partial(postgres.sample, reader, first))
         tables = _tables(reader, found, opened, constraints, said, dialog)
     policy = from_entries(tomllib.loads(as_toml(tables, url)), target)
     fit(policy, postgres.types_of(policy))
     return tables, postgres.without_secrets(url)
+
+
+def _opened(tables: Collection[Table], open_: Callable[[Table], Opened]) -> dict[str, Opened]:
+    opened = {}
+    for table in tables:
+        try:
+            opened[table.name] = open_(table)
+        except PolicyError as error:
+            if len(tables) == 1:
+                raise
+            way = f"To do without this table, add --leave-out {table.name}"
+            raise PolicyError(f"{str(error).rstrip()}\n{way}") from None
+    return opened
 
 
 def _tried(reader: Reader, tables: Sequence[DraftTable], policy: Policy) -> list[DraftTable]:

@@ -1,6 +1,7 @@
 """Apply what the options of `dpsql init` say of whole tables."""
 
 import os
+import re
 import tomllib
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +45,7 @@ def said_csv(said: Said, tables: Sequence[Found]) -> dict[str, dict[str, Any]]:
 
 def _table(name: str, tables: Sequence[Found]) -> str:
     """A table may be called by its name or by its path."""
-    named = (table for table in tables if table.name == name.lower())
+    named = (table for table in tables if table.name == re.sub(r"\W+", "_", name.lower()))
     at_path = (table for table in tables if os.path.abspath(table.given) == os.path.abspath(name))
     if table := next(named, None) or next(at_path, None):
         return table.name

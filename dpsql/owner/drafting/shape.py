@@ -58,8 +58,11 @@ def shape_of(
         is_personal = any(_is_personal(c) and keys.is_unique(c) for c in tables[each.unit.table])
         return len(each.tables) - 1 + _PERSONAL * is_personal
 
+    def is_rich(each: Reach) -> bool:
+        return keys.is_unique(each.unit) or keys.has(each.unit, _FEW)
+
     found.sort(key=lambda each: (-score(each), not each.is_shared, not _is_marked(each.unit)))
-    likely = [each for each in found if each.is_shared or _is_marked(each.unit)]
+    likely = [each for each in found if _is_marked(each.unit) or (each.is_shared and is_rich(each))]
     if not likely or not (best := likely[0]).is_shared or len(best.tables) < len(tables):
         return Shape(likely, None)
     size = keys.values(best.unit).count
@@ -71,8 +74,9 @@ def shape_of(
             return False  # a category
         return score(other) >= score(best) and _is_marked(other.unit) >= _is_marked(best.unit)
 
-    # Amounts and ages are shared by tables too, but seldom by three, and no table lists them.
-    is_evident = _is_marked(best.unit) or keys.is_unique(best.unit) or len(best.copies) > 2
+    # Tables share amounts too, but seldom three that differ, and no table lists amounts.
+    layouts = {tuple(fold(c.name) for c in tables[copy.table]) for copy in best.copies}
+    is_evident = _is_marked(best.unit) or keys.is_unique(best.unit) or len(layouts) > 2
     is_alone = not any(is_rival(other) for other in found if other is not best)
     return Shape(likely, best.unit if is_evident and is_alone else None)
 

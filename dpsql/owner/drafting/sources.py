@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from dpsql.engines.sources import DATABASE, ENDINGS, WORKBOOKS
 from dpsql.errors import PolicyError
 from dpsql.owner.reader import Reader
 from dpsql.sql.trees import template, to_sql
+from dpsql.sql.types import fold
 
+_OTHER_DATA = (".json", ".dat", ".data", ".tab", ".psv", ".duckdb", ".db", ".sqlite", ".zip")
 _STORED = """
     SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_catalog = $database ORDER BY table_schema, table_name
@@ -40,7 +42,7 @@ def find_database(paths: Sequence[str], folder: Path) -> tuple[str | None, list[
 def find_tables(paths: Sequence[str], reader: Reader) -> list[Found]:
     policy = reader.policy
     tables = list(_stored(reader)) if policy.database else []
-    for table in (table for path in paths for table in _files(path, policy.folder)):
+    for table in (table for path in paths for table in _files(path, reader)):
         prefix = "./" if policy.database and "/" not in table.source else ""  # or it names a table
         tables.append(Found(table.name, prefix + table.source, table.given))
     if not tables:
@@ -73,11 +75,11 @@ def stored_name(schema: str, name: str) -> str:
     return to_sql(exp.table_(name, None if schema == "main" else schema, quoted=quoted))
 
 
-def _files(given: str, folder: Path) -> Iterator[Found]:
-    path = Path(given)
-    if os.path.isdir(given) and (tables := _tables_inside(path)):
+def _files(given: str, reader: Reader) -> Iterator[Found]:
+    path, folder = Path(given), reader.policy.folder
+    if os.path.isdir(given) and (tables := _tables_inside(path, reader)):
         for inner in tables:
-            yield from _files(str(inner), folder)
+            yield from _files(str(inner), reader)
     elif os.path.exists(given):
         yield Found(_stem(Path(os.path.abspath(path)).name), _relative(path, folder), given)
     elif glob.glob(given, recursive=True):
@@ -91,7 +93,7 @@ def _files(given: str, folder: Path) -> Iterator[Found]:
         raise PolicyError(f"There is no file or folder at `{given}`.")
 
 
-def _tables_inside(folder: Path) -> list[Path]:
+def _tables_inside(folder: Path, reader: Reader) -> list[Path]:
     """What a folder holds, unless that is the parts of one table: names alike but for numbers."""
     inside = [
         path
@@ -100,7 +102,31 @@ def _tables_inside(folder: Path) -> list[Path]:
         and any(map(_is_data, [path, *path.rglob("*")]))
     ]
     shapes = {re.sub(r"[0-9a-f]{8}-[-0-9a-f]{27}|=.*|\d+", "", path.name) for path in inside}
-    return inside if len(shapes) > 1 else []
+    return inside if len(shapes) > 1 or _differ(inside, reader) else []
+
+
+def _differ(files: Sequence[Path], reader: Reader) -> bool:
+    """Whether the first and the last each have a column of their own. Parts may only gain some."""
+    if len(files) < 2 or not (files[0].is_file() and files[-1].is_file()):
+        return False
+    table = next(iter(reader.policy.tables.values()))
+    try:
+        first, last = (
+            set(map(fold, reader.open(replace(table, source=str(file.absolute()))).types))
+            for file in (files[0], files[-1])
+        )
+    except PolicyError:  # which is told when the table is opened
+        return False
+    return bool(first - last and last - first)
+
+
+def passed_over(paths: Sequence[str]) -> list[str]:
+    """The files in the given folders that seem to hold data, but that a folder does not give."""
+    folders = (Path(path) for path in paths if os.path.isdir(path))
+    inside = (file for folder in folders for file in sorted(folder.iterdir()))
+    unread = (file for file in inside if file.suffix.lower() in _OTHER_DATA and not _is_data(file))
+    given = {os.path.abspath(path) for path in paths}
+    return [str(f) for f in unread if f.name[0] not in "._" and os.path.abspath(f) not in given]
 
 
 def _is_data(path: Path) -> bool:

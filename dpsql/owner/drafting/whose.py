@@ -93,6 +93,10 @@ class Deciding:
     def _by_name(self, columns: Sequence[Candidate]) -> list[Candidate]:
         """A household is taken for the person where that ties more tables. It protects no less."""
         kinds, homes = people(columns), households(columns)
+        for kind in [kind for kind in kinds if kind.meaning.is_own]:  # people.id ← patient_id
+            if kind in kinds and len(kinds) > 1:
+                copies = self._reach(kind).copies
+                kinds = [other for other in kinds if other is kind or other not in copies]
         if not (homes and len(kinds) == 1):
             return kinds or homes[:1]
         ties_more = set(self._reach(homes[0]).tables) > set(self._reach(kinds[0]).tables)
