@@ -16,7 +16,7 @@ def rows(engine):
 
 
 def source_of(engine):
-    return engine._opened["t"][0]
+    return engine._versions.opened["t"]
 
 
 def pinning(engine):

@@ -27,10 +27,14 @@ class Engine(Protocol):
         """The type of each column of each table."""
 
     def snapshot(self) -> AbstractContextManager[object]:
-        """Around one statement, all of which reads one state of the data if the engine has such."""
+        """Around one statement, which reads each table in the version that it first met."""
 
     def refresh(self, name: str) -> object:
-        """Fail if a table cannot be read as it was. Otherwise give the version of a public one."""
+        """Open and check the table's version for this statement, or fail while that is free.
+
+        The token that it gives differs when the version does. It is None for a private table that
+        has no version, as in PostgreSQL.
+        """
 
     def bind(self, query: exp.Expr, *tables: Data) -> str | None:
         """Refuse a query that could not run, without reading a row. Give its translation if any."""

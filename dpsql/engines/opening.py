@@ -32,10 +32,10 @@ def open_engine(
     if spark is not None or policy.url.partition(":")[0] in SPARK_SCHEMES:
         from dpsql.engines.spark.engine import SparkEngine
 
-        return SparkEngine(policy, spark)
+        return SparkEngine(policy, spark, store)
     if policy.url:
         return _postgres(policy)
-    return DuckDBEngine(policy, frames)
+    return DuckDBEngine(policy, frames, store)
 
 
 def _postgres(policy: Policy) -> Engine:

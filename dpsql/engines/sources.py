@@ -11,7 +11,6 @@ import duckdb
 from sqlglot import ParseError, TokenError, exp
 
 from dpsql.engines.embedded import Connection
-from dpsql.engines.files.convert import Converted, convert
 from dpsql.engines.files.faults import Faults, merged
 from dpsql.engines.files.ids import padded_ids
 from dpsql.engines.files.json_lines import JSON
@@ -19,6 +18,10 @@ from dpsql.engines.files.scan import Scan
 from dpsql.engines.files.stored import scan_parquet, scan_table
 from dpsql.engines.files.workbook import WORKBOOKS as WORKBOOKS
 from dpsql.engines.frames.store import stored_frame
+from dpsql.engines.versions.conversion import converted
+from dpsql.engines.versions.fixing import token_of
+from dpsql.engines.versions.parquet import Located, direct, locate
+from dpsql.engines.versions.store import Entry, Store
 from dpsql.errors import PolicyError
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.trees import select, to_sql
@@ -34,17 +37,21 @@ ENDINGS = (_PARQUET, _CSV, _JSON_LINES, WORKBOOKS)  # a folder gives the first k
 
 
 @dataclass(frozen=True)
+class Access:
+    """How sources are reached."""
+
+    store: Store
+    fixing: bool = False  # Parquet files are read as they are now, whatever becomes of them
+    database: str = DATABASE
+
+
+@dataclass(frozen=True)
 class Source(Scan):
     files: Callable[[], list[str]] = list  # as they now are; none for a table of a DuckDB file
-    is_fixed: bool = False  # the copy of a frame, which never changes
-    converted: Converted | None = None  # of text files, JSON Lines and workbooks
-
-    def version(self) -> object:
-        """Something that changes when the files do."""
-        if self.is_fixed:
-            return "fixed"
-        stats = ((file, os.stat(file)) for file in self.files())
-        return [(file, stat.st_mtime_ns, stat.st_size) for file, stat in stats]
+    token: str = ""  # of those files when it was opened
+    parquet: Located | None = None
+    stored: exp.Table | None = None  # the table or view of a DuckDB file
+    entry: Entry | None = None  # which has the Parquet that text files were converted into
 
     def faults(self, cursor: Connection, first: int = 5) -> list[Faults]:
         """The cells and lines that are not read as they are written, with the `first` few of each.
@@ -54,12 +61,21 @@ class Source(Scan):
         return merged(self.find_faults(cursor, first), first)
 
 
-def open_source(cursor: Connection, table: Table, policy: Policy, before: dict[str, str]) -> Source:
+def open_source(
+    cursor: Connection,
+    table: Table,
+    policy: Policy,
+    before: dict[str, str],
+    access: Access | None = None,
+) -> Source:
     """`before` has the types found when it was last opened, which a file of text cells keeps."""
-    source = _open(cursor, table, policy, before)
-    alone = partial(_open, cursor, policy=policy, before={})
+    if access is None:
+        [(folder,)] = cursor.execute("SELECT current_setting('temp_directory')").fetchall()
+        access = Access(Store(folder))
+    source = _open(cursor, table, policy, before, access)
+    alone = partial(_open, cursor, policy=policy, before={}, access=replace(access, fixing=False))
     if padded := list(padded_ids(cursor, table, source, policy, alone)):
-        again = _open(cursor, table, policy, before, integers=padded)
+        again = _open(cursor, table, policy, before, access, integers=padded)
         return replace(again, guessed_types=source.guessed_types)
     return source
 
@@ -75,29 +91,32 @@ def _open(
     table: Table,
     policy: Policy,
     before: dict[str, str],
+    access: Access,
     integers: Sequence[str] = (),
 ) -> Source:
     place = table.place.at("source")
     types = _declared_types(cursor, table) | dict.fromkeys(integers, "BIGINT")
     if not table.source:
-        scan = scan_table(cursor, table, stored_frame(cursor, table), types)
-        return Source(**vars(scan), is_fixed=True)
+        return Source(**vars(scan_table(cursor, table, stored_frame(cursor, table), types)))
     if policy.database and not is_file(table.source, policy.folder):
-        return Source(**vars(scan_table(cursor, table, _stored_table(cursor, table), types)))
+        stored = _stored_table(cursor, table, access.database)
+        return Source(**vars(scan_table(cursor, table, stored, types)), stored=stored)
     find = partial(_files, table.source, policy.folder)
     if not (files := find()):
         fix = f"Name a file, a glob or a folder, relative to {policy.folder}."
         raise place.error(f"there is no file at `{table.source}`", fix)
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
+    token = token_of(files)
     if is_parquet(files[0], table):
-        return Source(**vars(scan_parquet(cursor, table, files, types)), files=find)
+        located = locate(table, policy.folder, files, token, access.store, fixing=access.fixing)
+        scan = scan_parquet(cursor, table, located, types)
+        return Source(**vars(scan), files=find, token=token, parquet=located)
     types |= {fold(name): type_ for name, type_ in before.items()}
     if before and files[0].lower().endswith(JSON):  # or one row's new key would be a new column
         table = replace(table, csv=replace(table.csv, names=tuple(before)))
-    [(folder,)] = cursor.execute("SELECT current_setting('temp_directory')").fetchall()
-    converted = convert(cursor, table, files, folder, types)
-    return Source(**vars(converted.scan()), files=find, converted=converted)
+    found, entry = converted(cursor, table, files, token, types, access.store)
+    return Source(**vars(found.scan()), files=find, token=token, entry=entry)
 
 
 def is_file(source: str, folder: Path) -> bool:
@@ -125,18 +144,12 @@ def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
 
 def _files(source: str, folder: Path) -> list[str]:
     """Each file once, however many links lead to it: a row read twice would count as two people."""
-    found = (_direct(file) for file in _matches(source, folder) if not _is_lock(file))
+    found = (direct(file) for file in _matches(source, folder) if not _is_lock(file))
     real = {file: os.path.realpath(file) for file in found}
     once: dict[str, str] = {}
     for file in sorted(real, key=lambda file: real[file] != file):  # links last
         once.setdefault(real[file], file)
     return sorted(once.values())
-
-
-def _direct(file: str) -> str:
-    """The path without `..`, as messages show it. Links below that keep their names."""
-    above, up, below = file.rpartition(f"{os.sep}..{os.sep}")
-    return os.path.join(os.path.realpath(above + up), below) if up else file
 
 
 def _matches(source: str, folder: Path) -> list[str]:
@@ -169,13 +182,13 @@ def is_parquet(file: str, table: Table) -> bool:
     return seems or file.lower().endswith(_PARQUET)
 
 
-def _stored_table(cursor: Connection, table: Table) -> exp.Table:
+def _stored_table(cursor: Connection, table: Table, database: str) -> exp.Table:
     try:
         parts = [part.name for part in exp.to_table(table.source, dialect="duckdb").parts]
     except (ParseError, TokenError):
         parts = [table.source]
     schema, name = ["main", *parts][-2:]
-    stored = exp.table_(name, schema, DATABASE, quoted=True)
+    stored = exp.table_(name, schema, database, quoted=True)
     try:
         cursor.sql(to_sql(select([exp.Star()], stored)))
     except duckdb.CatalogException:

@@ -17,7 +17,6 @@ from support import EXACT, write
 
 import dpsql
 from dpsql.cli.main import main
-from dpsql.engines.duckdb import engine
 from dpsql.engines.frames import store
 from dpsql.engines.opening import open_engine
 from dpsql.policy.load import load
@@ -72,7 +71,7 @@ def test_each_kind_of_frame_in_any_case_and_in_slices(connect, kind, monkeypatch
         rows(con, "SELECT x FROM t")
 
 
-def test_frames_join_files_and_each_other(connect, monkeypatch):
+def test_frames_join_files_and_each_other(connect):
     text = """
         [tables.orders]
         unit = "id"
@@ -91,8 +90,7 @@ def test_frames_join_files_and_each_other(connect, monkeypatch):
         "items": pl.DataFrame({"key": [*range(100, 200)] * 2 + [7], "kind": [0, 1] * 100 + [0]}),
         "kinds of.thing": pd.DataFrame({"kind": [0, 1], "name": ["a", "b"]}),
     }
-    con, asked, ask = connect(PRIVATE + FILE + text, **frames), [], engine.uniqueness
-    monkeypatch.setattr(engine, "uniqueness", lambda *key: asked.append(key) or ask(*key))
+    con = connect(PRIVATE + FILE + text, **frames)
     assert rows(con, "SELECT COUNT(*) FROM t JOIN u USING (id)") == [(50,)]
     sql = (
         'SELECT name, COUNT(*) FROM items JOIN "kinds of.thing" USING (kind) GROUP BY 1 ORDER BY 1'
@@ -100,7 +98,6 @@ def test_frames_join_files_and_each_other(connect, monkeypatch):
     assert rows(con, sql) == [("a", 100), ("b", 100)]
     frames["orders"].loc[:, "key"] = 100
     assert rows(con, sql) == [("a", 100), ("b", 100)]
-    assert asked == [("orders", "key")]
 
 
 def test_frames_beside_a_database(connect, tmp_path):
@@ -142,7 +139,7 @@ def test_the_sandbox_gets_only_what_is_public(connect):
 def test_a_hidden_column_is_not_copied(connect):
     con = connect(PRIVATE + "columns.y.hidden = true", t=pd.DataFrame({**CELLS, "y": SECRET}))
     with con._session.curator._engine.for_owner() as cursor:
-        assert cursor.sql("SELECT COUNT(x), COUNT(y) FROM source.t").fetchall() == [(100, 0)]
+        assert cursor.sql("SELECT COUNT(x), COUNT(y) FROM frame.t").fetchall() == [(100, 0)]
 
 
 class Unprintable:

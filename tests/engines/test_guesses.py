@@ -1,7 +1,6 @@
 """What the owner learns of a source: what was guessed, what is unclear and what does not fit."""
 
 import datetime as dt
-from pathlib import Path
 
 import pytest
 from saved_files import CLEAN, ROWS, faults, guesses, pinning, rows, source_of
@@ -137,8 +136,8 @@ def test_a_zero_date_is_missing_and_a_column_of_women_is_text(engine):
 
 def test_a_clean_file_has_no_fault_and_leaves_one_parquet_file(engine):
     opened = engine(CLEAN)
-    copy = Path(source_of(opened).converted.path)
-    assert (faults(opened), list(copy.parent.iterdir())) == ([], [copy])
+    left = sorted(file.suffix for file in source_of(opened).entry.folder.iterdir())
+    assert (faults(opened), left) == ([], ["", ".parquet", ".pickle"])
 
 
 @pytest.mark.parametrize(

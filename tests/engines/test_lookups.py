@@ -59,6 +59,7 @@ def test_a_file_that_arrives_during_a_query_is_tested_by_the_next(make, monkeypa
     [
         ("SELECT DISTINCT a.key AS id, a.x FROM source.t AS a WHERE a.x > 1", True),
         ("SELECT DISTINCT a.key FROM source.t AS a", True),
+        ("SELECT DISTINCT a.x, a.key FROM source.t AS a", True),
         ("SELECT DISTINCT a.x FROM source.t AS a", False),
         ("SELECT DISTINCT a.key // 2 FROM source.t AS a", False),
         ("SELECT DISTINCT outside.key FROM source.t AS a", False),
@@ -71,5 +72,5 @@ def test_a_file_that_arrives_during_a_query_is_tested_by_the_next(make, monkeypa
     ],
 )
 def test_distinct_is_dropped_only_where_it_can_remove_no_row(sql, dropped):
-    drop_needless_distinct(query := template(sql), lambda *found: found == ("t", "key"))
+    drop_needless_distinct(query := template(sql), lambda t, names: t == "t" and "key" in names)
     assert ("DISTINCT" not in to_sql(query)) is dropped

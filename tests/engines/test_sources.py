@@ -54,8 +54,9 @@ def test_a_duckdb_file_is_opened_read_only(tmp_path, source):
     with connect(tmp_path, source, 'unit = "id"\n[engine]\nurl = "duckdb:shop.duckdb"') as con:
         assert ask(con, "SELECT tier, COUNT(*) FROM t GROUP BY 1") == [("z", 50), ("a", 50)]
         assert ask(con, "SELECT name, COUNT(*) FROM t GROUP BY 1") == [("X", 50), ("x", 50)]
-        with pytest.raises(duckdb.Error, match="read-only"):
-            con._session.curator._engine._database.execute("DELETE FROM owner.people")
+        engine = con._session.curator._engine
+        with engine.for_owner() as cursor, pytest.raises(duckdb.Error, match="read-only"):
+            cursor.execute("DELETE FROM owner.people")
     assert file.read_bytes() == before
     with pytest.raises(dpsql.PolicyError, match="the database has no table `gone`"):
         connect(tmp_path, "gone", 'unit = "id"\n[engine]\nurl = "duckdb:shop.duckdb"')

@@ -16,6 +16,7 @@ from support import told
 import dpsql
 from dpsql.cli.main import main
 from dpsql.engines.postgres import connecting, transactions
+from dpsql.engines.postgres.snapshot import Snapshot
 from dpsql.sql.trees import template
 
 WAITING = "wait_event_type = 'Lock'"
@@ -206,9 +207,10 @@ def test_a_snapshot_is_not_exchanged_once_that_would_show(site):
             engine.refresh("p")
 
 
-def test_a_lost_connection_keeps_its_charge_and_the_next_query_connects_again(site):
+def test_a_lost_connection_keeps_its_charge_and_the_next_query_connects_again(site, monkeypatch):
     site.sql(PEOPLE + GATED)
     con = site.connect(t=UNIT, gated=UNIT)
+    monkeypatch.setattr(Snapshot, "read_whole", lambda *_: None)  # which would wait, uncharged
     with gate_closed(site) as threads, failing(con, "was lost", charged=True):
         answer = threads.submit(rows, con, "SELECT COUNT(*) FROM gated")
         site.sql(f"SELECT pg_terminate_backend({site.wait_for(WAITING)[0]})")
@@ -299,7 +301,7 @@ def test_what_the_server_says_of_a_row_is_never_shown(site, capfd, state, messag
         CREATE VIEW v AS SELECT * FROM t WHERE loud(note)"""
     )
     con = site.connect(t=UNIT, v=UNIT)
-    with failing(con, message, charged=True):
+    with failing(con, message):
         rows(con, "SELECT COUNT(*) FROM v")
     assert capfd.readouterr() == ("", "")
     assert rows(con, COUNT) == [(100,)]

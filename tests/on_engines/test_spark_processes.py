@@ -84,7 +84,7 @@ def test_spark_outlives_a_lack_of_memory_a_stopped_context_and_a_lost_jvm(tmp_pa
         with open(policy) as old, open(other := policy + ".huge", "w") as new:
             new.write(old.read().replace("t.parquet", "huge"))
         given = dpsql.connect(other, spark=owner)
-        with pytest.raises(dpsql.OperationalError, match="out of memory.*stays charged"):
+        with pytest.raises(dpsql.OperationalError, match="out of memory.*Nothing was charged"):
             count(given)
 
         context.stop()

@@ -12,6 +12,7 @@ from support import CLUB_POLICY, CLUB_TABLES
 
 import dpsql
 from dpsql import deadline
+from dpsql.engines.spark.engine import SparkEngine
 from dpsql.engines.spark.steps import Checkpoints
 
 pytestmark = pytest.mark.filterwarnings("ignore:The SQL config")
@@ -104,11 +105,11 @@ def test_rows_that_differ_at_each_read_are_still_clipped(on_view):
     assert [n for _, n in found] == [67, 67, 67]
 
 
-def test_a_failure_quotes_nothing_and_stays_charged(on_view, capfd, caplog):
+def test_a_failure_quotes_nothing_and_is_free(on_view, capfd, caplog):
     with on_view("SELECT CAST(concat('sec', 'ret', id) AS BIGINT) AS id FROM range(9)") as con:
-        with pytest.raises(dpsql.OperationalError, match=r"withheld.*stays charged") as error:
-            count(con)
-        assert con.budget().spent.epsilon > 0
+        with pytest.raises(dpsql.OperationalError, match=r"on a row.*Nothing was charged") as error:
+            count(con, "id = 3")
+        assert con.budget().spent.epsilon == 0
     assert error.value.__context__ is None
     assert "secret" not in f"{error.value}{capfd.readouterr()}{caplog.text}"
 
@@ -132,6 +133,7 @@ def test_jobs_are_cancelled(on_view, context, monkeypatch, by_key):
         watch = deadline._Deadline.watch
         monkeypatch.setattr(deadline._Deadline, "watch", lambda d, s: (seen.append(d), watch(d, s)))
         monkeypatch.setattr(Checkpoints, "rows", measuring)
+        monkeypatch.setattr(SparkEngine, "_check_cells", lambda *_: None)  # so that it is charged
         stopped = pytest.raises(dpsql.OperationalError, match=r"time limit.*stays charged")
         with pytest.raises(KeyboardInterrupt) if by_key else stopped:
             count(con)

@@ -61,13 +61,17 @@ def test_a_fault_of_the_ledger_is_told_to_the_owner_alone(serve, caplog, damage)
     assert str(ledger) in caplog.text
 
 
-def test_a_damaged_file_is_told_of_to_the_owner_alone(serve, caplog):
+@pytest.mark.parametrize("table", ["p", "t"])
+def test_a_damaged_file_is_told_of_to_the_owner_alone(serve, caplog, table):
     served = serve()
-    data = (file := served.policy.with_name("p.parquet")).read_bytes()
+    data = (file := served.policy.with_name(f"{table}.parquet")).read_bytes()
     file.write_bytes(data[:4] + b"\xff" * 200 + data[204:])
-    reply = served.send("/v1/query", served.ann, {"sql": "SELECT SUM(i) FROM p"})
+    reply = served.send("/v1/query", served.ann, {"sql": f"SELECT COUNT(*) FROM {table}"})
     assert reply.json["error"]["message"] == f"{WITHHELD} Nothing new was charged."
-    assert caplog.records
+    assert f"`{table}` cannot be read in full" in caplog.text
+    assert served.ledger.entries() == []
+    file.write_bytes(data)
+    assert served.send("/v1/query", served.ann, COUNT).status == 200  # so it was no incident
 
 
 @pytest.mark.parametrize("fault", [KEY_ERROR, FAILS])

@@ -15,16 +15,22 @@ from dpsql.engines.embedded import Connection, described
 from dpsql.engines.files.faults import Faults, find_faults
 from dpsql.engines.files.scan import Scan, union
 from dpsql.engines.files.values import MISSING, matches
+from dpsql.engines.versions.parquet import Located
 from dpsql.policy.model import Declared, Table
 from dpsql.sql.trees import Expr, cast, column, literal, named, select, template, to_sql, try_cast
 from dpsql.sql.types import MOMENTS, NULL_TYPE, NUMBERS, Kind, fold, kind
 
 _SCHEMAS = """
-    SELECT list(file_name ORDER BY file_name) AS files FROM (
+    SELECT list(file_name) FROM (
         SELECT file_name, list([name, duckdb_type] ORDER BY column_id) AS columns
         FROM parquet_schema($files) GROUP BY file_name)
-    GROUP BY columns ORDER BY files
+    GROUP BY columns
 """
+# Few of DuckDB's functions take TIMESTAMPTZ_NS. Its cast would round a day's last instant into the
+# next day.
+_IN_MICROSECONDS = """CASE WHEN isfinite(CAST($cell AS TIMESTAMPTZ))
+    THEN make_timestamptz(epoch_ns($cell) // 1000 - CAST(epoch_ns($cell) % 1000 < 0 AS BIGINT))
+    ELSE CAST($cell AS TIMESTAMPTZ) END"""
 _CAUSE = "CASE WHEN $value IS NULL AND NOT $marker THEN $unfit END"
 _WHOLE = "CASE WHEN coalesce(TRY_CAST($cell AS DOUBLE) % 1, 0) = 0 THEN $value END"
 
@@ -35,29 +41,31 @@ class _Part:
 
     rows: Expr
     places: Mapping[str, Expr]  # the same rows, by the file or table that has them
-    columns: Mapping[str, tuple[str, str]]  # the stored name and type, by the table's name
+    columns: Mapping[str, tuple[Expr, str]]  # each one's cell and type, by the table's name
 
 
 def scan_table(cursor: Connection, table: Table, rows: Expr, pinned: Mapping[str, str]) -> Scan:
     found = _columns_of(cursor, rows)
-    part = _Part(rows, {table.source: rows}, {name: (name, found[name]) for name in found})
-    return _scan([part], {name: pinned.get(fold(name), found[name]) for name in found})
+    part = _Part(rows, {table.source: rows}, {name: _cell(name, found[name]) for name in found})
+    return _scan([part], {name: pinned.get(fold(name), part.columns[name][1]) for name in found})
 
 
 def scan_parquet(
-    cursor: Connection, table: Table, files: Sequence[str], pinned: Mapping[str, str]
+    cursor: Connection, table: Table, located: Located, pinned: Mapping[str, str]
 ) -> Scan:
-    groups = [files]
+    owners = {path: file for file, path in located.paths.items()}
+    read, groups = partial(_read, is_partitioned=located.is_partitioned), [files := list(owners)]
     if len(files) > 1:
         alike = cursor.execute(to_sql(template(_SCHEMAS, files=_listed(files)))).fetchall()
-        groups = [group for (group,) in alike]
-    found = [_columns_of(cursor, _read(group)) for group in groups]
-    names = _names(table, _columns_of(cursor, _read(files)) if groups[1:] else found[0], found)
+        place = {path: number for number, path in enumerate(files)}.__getitem__
+        groups = sorted((sorted(group, key=place) for (group,) in alike), key=lambda g: place(g[0]))
+    found = [_columns_of(cursor, read(group)) for group in groups]
+    names = _names(table, _columns_of(cursor, read(files)) if groups[1:] else found[0], found)
     parts = [
         _Part(
-            _read(group),
-            {file: _read([file]) for file in group},
-            {names[fold(n)]: (n, type_) for n, type_ in columns.items() if fold(n) in names},
+            read(group),
+            {owners[path]: read([path]) for path in group},
+            {names[fold(n)]: _cell(n, type_) for n, type_ in columns.items() if fold(n) in names},
         )
         for group, columns in zip(groups, found, strict=True)
     ]
@@ -66,6 +74,12 @@ def scan_parquet(
         stored = [part.columns[name][1] for part in parts if name in part.columns]
         types[name] = pinned.get(fold(name)) or _common(cursor, stored, table.declared(name))
     return _scan(parts, types)
+
+
+def _cell(name: str, type_: str) -> tuple[Expr, str]:
+    if type_ == "TIMESTAMPTZ_NS":
+        return template(_IN_MICROSECONDS, cell=column(name)), "TIMESTAMP WITH TIME ZONE"
+    return column(name), type_
 
 
 def _names(
@@ -104,8 +118,7 @@ def _common(cursor: Connection, stored: Sequence[str], declared: Declared) -> st
 def _scan(parts: Sequence[_Part], types: Mapping[str, str]) -> Scan:
     def items(part: _Part) -> Iterator[Expr]:
         for name, type_ in types.items():
-            stored, stored_type = part.columns.get(name, (None, NULL_TYPE))
-            cell = exp.Null() if stored is None else column(stored)
+            cell, stored_type = part.columns.get(name, (exp.Null(), NULL_TYPE))
             yield named(cell if stored_type == type_ else _value(cell, type_), name, quoted=True)
 
     each = [select(items(part), part.rows) for part in parts]
@@ -126,7 +139,7 @@ def _faults(
     place = template("SELECT 0 AS file, row_number() OVER () AS number").expressions
     for part in parts:
         changed = [name for name, (_, type_) in part.columns.items() if type_ != types[name]]
-        items = [named(column(part.columns[name][0]), f"c{i}") for i, name in enumerate(changed)]
+        items = [named(part.columns[name][0], f"c{i}") for i, name in enumerate(changed)]
         causes = [(name, _cause(column(f"c{i}"), types[name])) for i, name in enumerate(changed)]
         for file, rows in part.places.items():
             yield from find_faults(cursor, select([*place, *items], rows), [file], causes, first)
@@ -145,8 +158,11 @@ def _columns_of(cursor: Connection, rows: Expr) -> dict[str, str]:
     return described(cursor, select([exp.Star()], rows))
 
 
-def _read(files: Sequence[str]) -> Expr:
-    scan = template("FROM read_parquet($files, union_by_name = true)", files=_listed(files))
+def _read(files: Sequence[str], *, is_partitioned: bool) -> Expr:
+    """DuckDB takes columns from folders if all files have the same ones."""
+    folders = "" if is_partitioned else ", hive_partitioning = false"
+    text = f"FROM read_parquet($files, union_by_name = true{folders})"
+    scan = template(text, files=_listed(files))
     rows: Expr = scan.args["from_"].this
     return rows
 

@@ -51,6 +51,7 @@ _VIRTUAL_BELOW = """
 _VIRTUAL = """SELECT attname FROM pg_attribute
     WHERE attrelid = to_regclass({name}) AND attname = ANY({columns}) AND attgenerated = 'v'
     ORDER BY 1"""
+_COMPUTED = "SELECT FROM pg_class WHERE oid = to_regclass(%s) AND relkind IN ('v', 'f')"
 # Each maps one letter to one, as DuckDB does. ICU's do not.
 _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "en_US.utf8", "en_US.UTF-8", "en_US")
 _RIGHTS = (
@@ -63,7 +64,9 @@ Shape = tuple[object, ...]
 
 @dataclass(frozen=True)
 class Found:
+    name: str
     stored: Stored
+    is_computed: bool  # a view or a foreign table, which a row can make fail
     probe: str  # a query that locks the table, and gives the `shape` of the columns that are read
     shape: Shape
 
@@ -89,6 +92,7 @@ def find(
         fallible = _fallible(transaction, table, name, read, ids, dialect)
         probe = _probe(name, read, dialect)
         shape = shape_of(transaction, probe)
+        is_computed = bool(transaction.rows(_COMPUTED, [name]))
     except Rejected as rejected:
         problem = f"`{table.source}` cannot be read: {rejected.cause}"
         fix = _RIGHTS if rejected.state == "42501" else "Check that psql can SELECT from it."
@@ -102,7 +106,10 @@ def find(
             raise _no_id(table, column, why) from None
         unread = Value(dialect.constant(None, value.type), value.type)  # needs no right
         values[column.name] = value if column in read else unread
-    return Found(Stored(name, values, fallible), probe, shape)
+    # OFFSET keeps a query's filters out of a view, where they could meet a row that it leaves out.
+    fenced = f"(SELECT {', '.join(dialect.quoted(c.name) for c in read)} FROM {name} OFFSET 0) AS v"
+    stored = Stored(fenced if is_computed else name, values, fallible)
+    return Found(name, stored, is_computed, probe, shape)
 
 
 def shape_of(transaction: Transaction, probe: str) -> Shape:

@@ -15,6 +15,7 @@ from dpsql.engines.postgres.transactions import Pool, Rejected, Transaction
 from dpsql.engines.translation.engine import Run, TranslatingEngine
 from dpsql.engines.translation.statement import Statement
 from dpsql.engines.translation.values import Unsupported
+from dpsql.engines.versions import checks
 from dpsql.policy.model import Nobody, Policy, Table
 from dpsql.sql.data import Data, Field
 from dpsql.sql.types import fold
@@ -55,9 +56,15 @@ class PostgresEngine(TranslatingEngine):
             snapshot.transaction.end()
 
     def refresh(self, name: str) -> object:
-        table = self._policy.tables[fold(name)]
+        """A table has no version, so it is checked anew in each statement's snapshot."""
+        path = checks.path_of(self._policy, table := self._policy.tables[fold(name)])
         with self.snapshot() as snapshot:
-            snapshot.hold(table.name)
+            for each in path:
+                snapshot.hold(each.name)
+            for each in path:
+                if each.name not in snapshot.checked:
+                    self._check(snapshot, each)
+                    snapshot.checked.add(each.name)
             return snapshot.version(table.name) if table.whose == Nobody() else None
 
     def bind(self, query: exp.Expr, *tables: Data) -> str:
@@ -76,6 +83,21 @@ class PostgresEngine(TranslatingEngine):
     def close(self) -> None:
         self._pool.close()
         super().close()
+
+    def _check(self, snapshot: Snapshot, table: Table) -> None:
+        snapshot.read_whole(table.name)
+        stored, types = self._found[table.name].stored.columns, self.columns[table.name]
+        for key in checks.shareable_keys(self._policy, table):
+            # A pinned type can make one key of two, as of '7' and '07'.
+            as_stored = [n for n in types if fold(n) in key[1] and stored[n].type == types[n]]
+            if snapshot.is_unique(table.name, as_stored):
+                continue
+            if self._count(checks.count_of(checks.shared_keys(self._policy, self.columns, key))):
+                raise checks.shared_key(table, key[1])
+
+    def _count(self, query: exp.Expr) -> int:
+        with self.reading() as measure:
+            return int(measure(query)[0][0])
 
     def _translate(self, query: exp.Expr, tables: Sequence[Data] = ()) -> Statement:
         """Its forms are safe only for the types that were found, so the tables are held first."""

@@ -1,6 +1,6 @@
 """One state of the data, in which each table that is read stays as the policy found it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dpsql.engines.postgres.catalog import Found, shape_of
@@ -18,6 +18,12 @@ _LAYOUT = """SELECT c.oid, relfilenode, array_agg(attname ORDER BY attnum)::text
     FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
     WHERE c.oid = to_regclass(%s) AND relkind IN ('r', 'm') AND NOT relhassubclass
         AND has_table_privilege(c.oid, 'SELECT') GROUP BY 1, 2"""
+# A unique index on some of these columns, which covers all the rows that the table gives.
+_UNIQUE = """SELECT FROM pg_index JOIN pg_class AS c ON c.oid = indrelid
+    WHERE c.oid = to_regclass(%s) AND (relkind = 'p' OR NOT relhassubclass)
+        AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+        AND ARRAY(SELECT CAST(attname AS text) FROM pg_attribute
+            WHERE attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])) <@ %s"""
 _WRITERS = "hashtidextended(ctid, CAST(CAST(xmin AS text) AS bigint))"
 
 
@@ -28,6 +34,7 @@ class Snapshot:
         self._tables = tables
         self._held: list[str] = []
         self._versions: dict[str, object] = {}
+        self.checked: set[str] = set()  # the tables that have passed in it
 
     def hold(self, name: str) -> None:
         """Lock a table against ALTER, DROP and TRUNCATE until the snapshot ends.
@@ -58,9 +65,19 @@ class Snapshot:
             self._versions[name] = self._fingerprint(name)
         return self._versions[name]
 
-    def measure(self, sql: str) -> list[tuple[Any, ...]]:
+    def read_whole(self, name: str) -> None:
+        """Fail if a cell of a view does, whatever a query will ask of it."""
+        if (found := self._tables[name]).is_computed:
+            counts = (f"count({value.sql})" for value in found.stored.columns.values())
+            self.measure(f"SELECT {', '.join(counts)} FROM {found.stored.name}")
+
+    def is_unique(self, name: str, columns: Sequence[str]) -> bool:
+        """Whether the catalog shows that no two rows have the same values in these columns."""
+        return bool(self.measure(_UNIQUE, [self._tables[name].name, list(columns)]))
+
+    def measure(self, sql: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         self._is_measured = True
-        return self.transaction.rows(sql)
+        return self.transaction.rows(sql, values)
 
     def _lock(self, name: str) -> None:
         found = self._tables[name]
@@ -81,7 +98,7 @@ class Snapshot:
     def _fingerprint(self, name: str) -> object:
         """Each row's place and writer if those are known, which is quicker than its values."""
         stored = self._tables[name].stored
-        layout = self.transaction.rows(_LAYOUT, [stored.name])
+        layout = self.transaction.rows(_LAYOUT, [self._tables[name].name])
         values = ", ".join(value.sql for value in stored.columns.values())
         hashed = _WRITERS if layout else f"hashtextextended(CAST(ROW({values}) AS text), 0)"
         return layout, self.transaction.rows(f"SELECT count(*), sum({hashed}) FROM {stored.name}")

@@ -1,16 +1,15 @@
 """Start Spark's driver in a JVM beside this process. PySpark has one for all its sessions."""
 
-import atexit
 import os
 import shutil
 import socket
 import subprocess
-import tempfile
 import threading
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from dpsql.engines.folders import private_folder
 from dpsql.engines.spark.calls import Session
 from dpsql.errors import OperationalError
 
@@ -124,8 +123,7 @@ def _java(conf: object) -> object:
 
 
 def _settings(master: str, memory_limit: int | None) -> dict[str, str]:
-    folder = tempfile.mkdtemp(prefix="dpsql-")  # for this user's eyes only
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    folder, _ = private_folder(_settings)  # until the process ends
     settings = {
         "master": master,
         "app.name": "dpsql",

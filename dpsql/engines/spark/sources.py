@@ -1,10 +1,11 @@
 """A table's rows as a frame with its public columns, and the sources that only Spark can see."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from pathlib import PurePosixPath
 
 from dpsql.engines.spark import columns
 from dpsql.engines.spark.calls import Frame, Session
@@ -12,6 +13,7 @@ from dpsql.engines.spark.columns import Column
 from dpsql.engines.spark.dialect import quoted
 from dpsql.engines.spark.types import type_for
 from dpsql.engines.translation.values import Unsupported, Value
+from dpsql.engines.versions.lakehouse import refuse_lakehouse
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.types import NULL_TYPE, fold
 
@@ -27,7 +29,9 @@ class Found:
     types: Mapping[str, str]
     version: object = None  # None if only its rows can tell
     is_small: bool = False
-    holds: object = None  # what must not be freed while it is read
+    identity: str | None = None  # of its very rows, if that is known without reading any
+    stored: Frame = None  # of a source that only Spark can see, before it is shaped
+    is_intact: Callable[[], bool] = lambda: True  # whether its files are as they were found
 
 
 @dataclass(frozen=True)
@@ -101,15 +105,30 @@ class Native:
             fix = "Convert it to Parquet, or name a table of Spark's catalog that reads it."
             raise table.place.at("source").error("is a URI of text, and not of Parquet", fix)
 
-    def find(self, spark: Session) -> Found:
+    def find(self, spark: Session, *, to_read: bool) -> Found:
         if self.is_named:
             frame = spark.table(self._source)
-        else:  # or the columns would be those of whichever file came first
+        else:
+            if not to_read:  # so only when the policy is opened
+                refuse_lakehouse(self._shaping.table, _upwards(self._source), partial(_has, spark))
+            # Without this option, the columns would be those of whichever file came first.
             frame = spark.read.option("mergeSchema", "true").parquet(self._source)
-        return Found(*self._shaping.shaped([(frame, [*map(columns.of_field, frame.schema)])]))
+        shaped = self._shaping.shaped([(frame, [*map(columns.of_field, frame.schema)])])
+        return Found(*shaped, stored=frame)
 
-    def close(self) -> None:
-        pass
+
+def _upwards(uri: str) -> Iterator[str]:
+    """The URI, which may be a glob, and each folder above it."""
+    root = re.match(r"[^:]+:(//[^/]*)?", uri)
+    assert root is not None
+    path = PurePosixPath(uri[root.end() :])
+    return (root[0] + str(each).rstrip("/") for each in (path, *path.parents))
+
+
+def _has(spark: Session, folder: str, pattern: str) -> bool:
+    with suppress(Exception):  # it is not there, or Spark may not look
+        return bool(spark.read.format("binaryFile").load(f"{folder}/{pattern}").columns)
+    return False
 
 
 def is_uri(source: str) -> bool:
