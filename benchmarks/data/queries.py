@@ -7,7 +7,12 @@ from benchmarks.errors import InputError, first_line
 
 
 def everyday() -> dict[str, str]:
-    text = Path(__file__).with_name("everyday.sql").read_text(encoding="utf-8")
+    return titled(Path(__file__).with_name("everyday.sql"))
+
+
+def titled(file: Path) -> dict[str, str]:
+    """The queries of a file in which a line `-- title: ...` stands above each."""
+    text = file.read_text(encoding="utf-8")
     _, *pieces = re.split(r"^-- title: (.*)\n", text, flags=re.MULTILINE)
     return dict(zip(pieces[::2], map(_bare, pieces[1::2]), strict=True))
 

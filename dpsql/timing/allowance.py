@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 
+from dpsql.analysis import aggregation
 from dpsql.engines import Engine
 from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.engines.translation.engine import TranslatingEngine
+from dpsql.errors import RefusedError
 from dpsql.policy.schema import Schema
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.rounds import NoisyTable
@@ -34,7 +36,11 @@ class Timetable:
 
     def allowances(self, planned: Plan) -> dict[str, float]:
         """Seconds for each noisy table, by its name. Call it inside the engine's snapshot."""
-        return {name: self.seconds(work) for name, work in self.work(planned).items()}
+        try:
+            return {name: self.seconds(work) for name, work in self.work(planned).items()}
+        except RecursionError:
+            hint = "Ask for fewer aggregates, or use fewer levels of subqueries."
+            raise RefusedError("the query is nested too deeply", hint=hint) from None
 
     def work(self, planned: Plan) -> dict[str, Work]:
         self._tables.refresh(planned.sources)
@@ -45,7 +51,9 @@ class Timetable:
             handed = {name: self._handed(query, noisy) for name, query in queries.items()}
             work[Unit.SPAN] = 1
             work[Unit.CELL] = sum(handed[n].rows * len(q.expressions) for n, q in queries.items())
-            rounds = Rounds(table, handed, work, self._estimator(work))
+            rounds = Rounds(
+                table, handed, work, self._estimator(work, planned.inputs[table.name].work)
+            )
             rounds.count()
             noisy[table.name] = _released(table, rounds.groups)
         return found
@@ -63,11 +71,11 @@ class Timetable:
         """It is made before the allowance starts, so only its rows count."""
         if noisy.keys().isdisjoint(names_in(query)):
             return self._tables.handed(query)
-        return self._estimator(no_work()).statement(query, noisy, math.inf)
+        return self._estimator(no_work(), aggregation.Work()).statement(query, noisy, math.inf)
 
-    def _estimator(self, work: Work) -> Estimator:
+    def _estimator(self, work: Work, person: aggregation.Work) -> Estimator:
         threads = self._machine.threads if self._keeps_steps else 1
-        return Estimator(work, self._tables.known, threads, self._keeps_steps)
+        return Estimator(work, self._tables.known, threads, self._keeps_steps, person)
 
 
 def _released(table: NoisyTable, groups: float) -> Relation:

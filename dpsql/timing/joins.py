@@ -7,23 +7,10 @@ from sqlglot import exp
 
 from dpsql.sql.trees import Expr, find_all
 from dpsql.sql.types import fold
-from dpsql.timing.relations import Relation
+from dpsql.timing.scope import Condition, Item
 
-
-@dataclass(frozen=True)
-class Item:
-    """An item of FROM."""
-
-    tree: Expr
-    relation: Relation
-    at_most_one: bool = False  # the kind of its join matches one row at most
-
-
-@dataclass(frozen=True)
-class Condition:
-    tree: Expr
-    aliases: frozenset[str]  # of the items that it reads
-    sides: tuple[tuple[Expr, frozenset[str]], ...] = ()  # of an equality, each with its own
+# Nothing public says how often joins that pair a person's rows with each other repeat a row.
+USUAL_MATCHES = 16
 
 
 @dataclass(frozen=True)
@@ -32,38 +19,41 @@ class Step:
 
     alias: str
     keys: int  # the equalities that it is joined by
-    fan_out: float
     rows: float  # after it
+    is_guess: bool
 
 
 def order(items: Mapping[str, Item], conditions: Sequence[Condition]) -> list[Step]:
-    """The order with the fewest rows, of those that start from private ones.
+    """From the largest private item, unless another order gives fewer rows and needs no guess.
 
-        lineitem (6 million rows) → orders, by its key (× 1) → digits, by nothing (× 10)
-
-    Every order bounds the same result, so the least of them does.
+    lineitem (6 million rows)  →  orders, by its key (the same)  →  digits, by nothing (60 million)
     """
     largest = sorted(items, key=lambda alias: -items[alias].relation.rows)
-    best: list[Step] = []
-    for first in [alias for alias in largest if items[alias].relation.is_private] or largest[:1]:
-        steps = list(_from(first, items, conditions))
-        best = steps if not best or steps[-1].rows < best[-1].rows else best
-        if steps[-1].rows == steps[0].rows:
-            break
+    private = [a for a in largest if items[a].relation.is_private and not items[a].at_most_one]
+    first, *others = private or largest[:1]
+    best = list(_from(first, items, conditions))
+    for other in others if best[-1].rows > best[0].rows else ():
+        steps = list(_from(other, items, conditions))
+        if steps[-1].rows < best[-1].rows and not any(step.is_guess for step in steps):
+            best = steps
     return best
 
 
 def _from(first: str, items: Mapping[str, Item], conditions: Sequence[Condition]) -> Iterator[Step]:
-    joined, rows = {first}, items[first].relation.rows
-    yield Step(first, 0, 1, rows)
+    """Each step takes the item that repeats rows least. Only one repeats them by a guess."""
+    joined, rows, guess = {first}, items[first].relation.rows, USUAL_MATCHES
+    yield Step(first, 0, rows, is_guess=False)
     while keys := {a: _keys(a, joined, conditions) for a in items if a not in joined}:
         near = [alias for alias in keys if keys[alias]] or list(keys)
-        fan_outs = {a: _fan_out(a, items[a], keys[a], conditions) for a in near}
-        alias = min(near, key=fan_outs.__getitem__)
-        relation = items[alias].relation
-        rows = max(rows * fan_outs[alias], relation.rows * relation.is_private)
+        known = {a: _fan_out(a, items[a], keys[a], conditions) for a in near}
+        alias = min(near, key=lambda alias: known[alias] or USUAL_MATCHES)
+        relation, fan_out = items[alias].relation, known[alias]
+        rows *= fan_out or min(guess, relation.rows)
+        if relation.is_private and not items[alias].at_most_one:  # an outer join keeps them all
+            rows = max(rows, relation.rows)
+        guess = guess if fan_out else 1
         joined.add(alias)
-        yield Step(alias, len(keys[alias]), fan_outs[alias], rows)
+        yield Step(alias, len(keys[alias]), rows, is_guess=not fan_out)
 
 
 def _keys(alias: str, joined: set[str], conditions: Sequence[Condition]) -> list[Expr]:
@@ -75,15 +65,17 @@ def _keys(alias: str, joined: set[str], conditions: Sequence[Condition]) -> list
     return list(dict.fromkeys(found))
 
 
-def _fan_out(alias: str, item: Item, keys: list[Expr], conditions: Sequence[Condition]) -> float:
-    """The most of the item's rows that one row matches."""
+def _fan_out(
+    alias: str, item: Item, keys: list[Expr], conditions: Sequence[Condition]
+) -> float | None:
+    """The most of the item's rows that one row matches, if that is public."""
     relation = item.relation
     names = {fold(column.name) for key in keys for column in find_all(key, exp.Column)}
     if item.at_most_one or any(key <= names for key in relation.keys):
         return 1
     if relation.count is None:
-        return max(1, min(relation.rows, relation.matches) if keys else relation.rows)
+        return relation.matches if keys or relation.is_private else max(1, relation.rows)
     if keys and relation.count(item.tree, keys, ()) <= 1:  # most queries share this answer
         return 1
-    filters = [c.tree for c in conditions if c.aliases == {alias} and not c.tree.find(exp.Query)]
+    filters = [c.test.tree for c in conditions if c.aliases == {alias} and not c.test.queries]
     return max(1, relation.count(item.tree, keys, filters))

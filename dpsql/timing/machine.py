@@ -13,12 +13,14 @@ from dpsql.privacy import noise
 from dpsql.sql.trees import template, to_sql
 from dpsql.timing.sizes import Size, measure
 
+Clock = Callable[[], float]
+
 _ROWS = "CREATE TABLE t AS SELECT i, hash(i) % 20000 AS k, i / 7 AS x FROM range(200000) r(i)"
 _QUERY = """SELECT max(s) FROM (SELECT a.k, sum(CASE WHEN a.x > 9 THEN a.x * b.x ELSE 0 END) AS s
     FROM t AS a JOIN t AS b ON a.k = b.i WHERE b.i < 50000 GROUP BY a.k)"""
 _TURNS = 15
 # What the two trials take on the reference machine, by benchmarks/studies/allowances.py.
-PYTHON_SECONDS, ENGINE_SECONDS = 10e-3, 10e-3
+PYTHON_SECONDS, ENGINE_SECONDS = 10e-3, 14e-3
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,14 @@ class Machine:
     sizes: Mapping[str, Size]  # by folded name, as the sources were at the start
 
 
-def calibrate(engine: Engine, schema: Schema) -> Machine:
+def calibrate(engine: Engine, schema: Schema, clock: Clock = time.perf_counter) -> Machine:
     """No private row has a say in the speeds. Each source is read once, for its size."""
     warm_up()
     with connect() as database:
         ((threads,),) = database.execute("SELECT current_setting('threads')").fetchall()
         database.execute(f"SET threads = 1; {_ROWS}")
-        python = _seconds(lambda: [to_sql(template(_QUERY)) for _ in range(20)])
-        duckdb = _seconds(lambda: database.execute(_QUERY).fetchall())
+        python = _seconds(clock, lambda: [to_sql(template(_QUERY)) for _ in range(20)])
+        duckdb = _seconds(clock, lambda: database.execute(_QUERY).fetchall())
     sizes = {}
     for key, entry in schema.items():
         with engine.snapshot():
@@ -51,10 +53,10 @@ def warm_up() -> None:
     noise.noisy_max([0], 1, Fraction(1))
 
 
-def _seconds(trial: Callable[[], object]) -> float:
+def _seconds(clock: Clock, trial: Callable[[], object]) -> float:
     times = []
     for _ in range(_TURNS):
-        start = time.perf_counter()
+        start = clock()
         trial()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)

@@ -29,6 +29,7 @@ from dpsql.timing.work import Unit, Work
 # Where groups are not public, only the rows bound their number. Allowing for a key in each row
 # would hold an ordinary query for minutes, so these many are assumed, or the root of the rows.
 _CANDIDATE_KEYS, _SELECTED_GROUPS = 2000, 500
+_GAUSSIAN = 1.5  # draws of Laplace noise that one of these takes as long as
 _BINS = 100  # of a histogram, that have people
 
 
@@ -38,6 +39,7 @@ class Rounds:
     ) -> None:
         self._table, self._handed, self._work, self._estimator = table, handed, work, estimator
         self.groups: float = len(table.groups or ())
+        self._gaussian = _GAUSSIAN if any(isinstance(r, ChooseNoise) for r in table.rounds) else 1
 
     def count(self) -> None:
         for step in self._table.rounds:
@@ -59,7 +61,7 @@ class Rounds:
                 case Measure(sql, numbers, by_length):
                     terms = sum(self._table.tallies[n].terms for n in numbers)
                     self._run(by_length or sql, self.groups, terms + 1)
-                    self._work[Unit.DRAW] += self.groups * terms
+                    self._work[Unit.DRAW] += self.groups * terms * self._gaussian
                 case FindQuantiles():
                     self._search(step)
                 case _:

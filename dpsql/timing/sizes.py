@@ -9,7 +9,7 @@ from dpsql.errors import OperationalError
 from dpsql.policy.schema import TableSchema
 from dpsql.sql.trees import Expr, column, select, template
 from dpsql.sql.types import Kind, fold, kind
-from dpsql.sql.views import source_table
+from dpsql.sql.views import source_table, sources_in
 
 FEWEST_ROWS = 4096  # smaller tables all have this size, as their time goes on other things
 NARROWEST = 16  # characters
@@ -54,4 +54,5 @@ def one_row(engine: Engine, query: Expr) -> list[int]:
     except OperationalError as error:
         if type(error) is not OperationalError:  # a limit was met, and the error says which
             raise
-    raise OperationalError("A source cannot be read to find its size. Nothing was charged.")
+    names = ", ".join(f"`{name}`" for name in sources_in(query)) or "A table"
+    raise OperationalError(f"{names} cannot be read to find its size. Nothing was charged.")

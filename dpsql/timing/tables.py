@@ -1,6 +1,8 @@
 """Describe the tables that a plan reads: sources by their coarse size, and public rows exactly."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
@@ -13,9 +15,11 @@ from dpsql.sql.data import SOURCES
 from dpsql.sql.trees import Expr, aliased, combine, copied, select, template, to_sql
 from dpsql.sql.types import fold
 from dpsql.sql.views import names_in, sources_in, unbound
-from dpsql.timing.relations import USUAL_MATCHES, Column, Relation
+from dpsql.timing.joins import USUAL_MATCHES
+from dpsql.timing.relations import Column, Relation
 from dpsql.timing.sizes import Size, measure, one_row
 
+_ROWS_A_PERSON = 8  # on average, at most, in case such a table leaves most people out
 _REMEMBERED = 1000  # counts of public rows
 
 
@@ -55,15 +59,23 @@ class Tables:
 
     def _source(self, key: str) -> Relation:
         size, entry = self._sizes[key], self._schema[key]
-        columns = {
-            name: Column(len(column.declared.values or ()) or size.rows, size.widths.get(name, 0))
-            for name, column in entry.stored.items()
-        }
-        if entry.table.whose == Nobody():
-            return Relation(size.rows, columns, count=self._count, is_stored=True)
-        matches = min(entry.table.max_rows or USUAL_MATCHES, USUAL_MATCHES)
-        keys = self._keys[key]
-        return Relation(size.rows, columns, keys, matches, is_private=True, is_stored=True)
+        table, columns = entry.table, {}
+        for name, column in entry.stored.items():
+            distinct = len(column.declared.values or ()) or size.rows
+            is_zoned = column.type.endswith("TIME ZONE")
+            columns[name] = Column(distinct, size.widths.get(name, 0), is_zoned)
+        if table.whose == Nobody():
+            return Relation(size.rows, columns, count=self._count)
+        if isinstance(table.whose, Unit):
+            unit = fold(table.whose.column)
+            columns[unit] = replace(columns[unit], distinct=self._people(size.rows))
+        matches = table.max_rows if (table.max_rows or math.inf) <= USUAL_MATCHES else None
+        return Relation(size.rows, columns, self._keys[key], matches, is_private=True)
+
+    def _people(self, rows: int) -> float:
+        """Each row may be another person, unless a table with a row for each says otherwise."""
+        listed = [self._sizes[key].rows for key, e in self._schema.items() if _lists_people(e)]
+        return min(rows, max(*listed, rows / _ROWS_A_PERSON)) if listed else rows
 
     def _is_public(self, tree: Expr) -> bool:
         return all(self._schema[fold(name)].table.whose == Nobody() for name in sources_in(tree))
@@ -106,3 +118,7 @@ def _keys(entry: TableSchema, schema: Schema) -> tuple[frozenset[str], ...]:
         ):
             keys.append(frozenset(map(fold, link.key)))
     return tuple(keys)
+
+
+def _lists_people(entry: TableSchema) -> bool:
+    return isinstance(entry.table.whose, Unit) and entry.table.max_rows == 1

@@ -17,34 +17,44 @@ class Unit(Enum):
     SCORE = auto()  # a candidate in one
     # In the engine
     READ = auto()  # a value read from a source
-    CHARACTER = auto()  # of a text that is read, or that a function passes over
+    CHARACTER = auto()  # of a text that is read, kept or sorted
     OPERATION = auto()  # on one row, such as an addition
-    KEPT = auto()  # a value written to a hash table or a temporary one
-    HASHED = auto()  # a key that is looked up in a hash table, or an aggregate updated there
-    MISS = auto()  # a look-up in a table that is too large for the processor's caches
+    NANOSECOND = auto()  # of a slower function, by `expressions.py`
+    PERSON = auto()  # a nanosecond of one person's work, by the analyzer's bound
+    STORED = auto()  # a value written to a step that is kept, or to the hash table of a join
+    PROBE = auto()  # a row that is looked up in a join
+    PROBE_MISS = auto()  # and that misses the processor's caches
+    GROUPED = auto()  # a key of a row that is grouped, or an aggregate that it updates
+    GROUP_MISS = auto()  # a row whose group is not in the caches
+    GROUP = auto()  # a value of a group that is made
     SORTED = auto()  # a value in a sort or a window
 
 
 IN_PYTHON = frozenset(list(Unit)[: list(Unit).index(Unit.READ)])
 Work = defaultdict[Unit, float]
 
-# Seconds on the reference machine of `machine.py`, with their margin, as fitted by
-# benchmarks/studies/allowances.py.
+# Seconds on the reference machine of `machine.py`, with a margin. They and the engines' factors
+# below were set with benchmarks/studies/allowances.py.
 SECONDS = {
-    Unit.SPAN: 40e-3,
-    Unit.STATEMENT: 15e-3,
-    Unit.NODE: 80e-6,
-    Unit.CELL: 2e-6,
-    Unit.DRAW: 70e-6,
-    Unit.CHOICE: 1e-3,
-    Unit.SCORE: 4e-6,
-    Unit.READ: 10e-9,
-    Unit.CHARACTER: 1e-9,
-    Unit.OPERATION: 2e-9,
-    Unit.KEPT: 15e-9,
-    Unit.HASHED: 8e-9,
-    Unit.MISS: 40e-9,
-    Unit.SORTED: 80e-9,
+    Unit.SPAN: 60e-3,
+    Unit.STATEMENT: 9e-3,
+    Unit.NODE: 50e-6,
+    Unit.CELL: 0.8e-6,
+    Unit.DRAW: 45e-6,
+    Unit.CHOICE: 500e-6,
+    Unit.SCORE: 2e-6,
+    Unit.READ: 5e-9,
+    Unit.CHARACTER: 0.3e-9,
+    Unit.OPERATION: 0.6e-9,
+    Unit.NANOSECOND: 1.8e-9,
+    Unit.PERSON: 1e-9,
+    Unit.STORED: 6e-9,
+    Unit.PROBE: 2e-9,
+    Unit.PROBE_MISS: 10e-9,
+    Unit.GROUPED: 7e-9,
+    Unit.GROUP_MISS: 80e-9,
+    Unit.GROUP: 20e-9,
+    Unit.SORTED: 260e-9,
 }
 
 
