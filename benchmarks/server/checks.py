@@ -11,10 +11,12 @@ from benchmarks.server.records import (
     Charge,
     Outcome,
     Run,
+    Waited,
     added,
 )
 
-MOST_LATENCY = 1.5  # times that in process
+MOST_LATENCY = 1.5  # times that in process, of a server that does not wait
+MOST_WAITING = 3  # the same for TPC-H, on one that does
 
 
 def failures(run: Run) -> list[str]:
@@ -25,6 +27,18 @@ def failures(run: Run) -> list[str]:
 def slowness(ratio: float) -> list[str]:
     said = f"The median latency is {ratio:.2f} times that in process, and may be {MOST_LATENCY}."
     return [said] if ratio > MOST_LATENCY else []
+
+
+def waiting(found: Waited, *, judges_time: bool) -> Iterator[str]:
+    where = f"TPC-H at scale {found.scale:g}, {found.analysts} at once"
+    if not found.paid:
+        yield f"{where}: no query was charged, so none could overrun."
+    if found.incidents:
+        yield f"{where}: incidents were recorded: {found.incidents}."
+    if found.errors:
+        yield f"{where}: queries failed: {len(found.errors)}. The first: {found.errors[0]}"
+    if judges_time and found.mean and found.mean.ratio > MOST_WAITING:
+        yield f"{where}: {found.mean.ratio:.2f} times as long as in process, over {MOST_WAITING}."
 
 
 def refusals(run: Run) -> Counter[str]:

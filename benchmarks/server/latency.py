@@ -1,26 +1,29 @@
-"""One client's queries through a server, in turns with the same queries in process."""
+"""One client's small queries through a server, in turns with the same queries in process."""
 
 import statistics
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 import dpsql
+from benchmarks.server import site
 from benchmarks.server.process import serving
-from benchmarks.server.site import Site
+from benchmarks.server.records import Amount, Budgets
 from benchmarks.server.workload import KINDS, Kind
 from benchmarks.speed.timing import Ratio, asking
 from dpsql.policy.server import Serving
 
-_EPSILON = 0.1
+_EPSILON, _BUDGET = 0.1, Amount.of(50, 1e-4)  # which buys the most queries that a server allows
 _PAUSE_SECONDS = 1 / Serving.requests_per_second  # so that no timed query meets the rate limit
 _Seconds = tuple[float, float]  # served, and in process
 
 
-def ratios(served: Site, local: Site, turns: int) -> list[Ratio]:
+def ratios(work: Path, turns: int, *, waits: bool) -> list[Ratio]:
     """One for each kind of query, and last one for all together."""
-    budgets = served.budgets.analysts
-    token = served.tokens[max(budgets, key=lambda name: budgets[name].delta)]  # to pay for them all
+    name = "waiting" if waits else "trusting"
+    served = site.make(work, name, Budgets(_BUDGET, {"ada": _BUDGET}), waits=waits)
+    local, token = served.copy(f"{name}-local"), served.tokens["ada"]
     with serving(served.policy) as server, ExitStack() as stack:
         by_kind = {}
         for kind in KINDS:

@@ -12,7 +12,7 @@ from benchmarks.server.process import serving
 from benchmarks.server.records import ANSWERED, UNANSWERED, Outcome, Query, Run
 from benchmarks.server.site import Site
 
-_PROGRESS_EVERY = 500
+_PROGRESS_EVERY = 100
 
 
 def run(site: Site, queries: Sequence[Query], clients: int, kills: int, repeats: int) -> Run:

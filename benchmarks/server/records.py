@@ -1,8 +1,11 @@
 """What the clients saw and what the ledger holds. All amounts are exact."""
 
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+
+from benchmarks.speed.timing import Ratio
 
 LOST = 0  # in place of a status: the connection was refused, or broke before a whole reply
 ANSWERED, NO_BUDGET, UNANSWERED, BUSY = 200, 402, 409, 429
@@ -104,3 +107,25 @@ class Run:
 
     def statuses(self) -> list[int]:
         return [status for each in (*self.outcomes, *self.repeats) for status in each.statuses]
+
+
+@dataclass(frozen=True)
+class Waited:
+    """TPC-H at one scale, as one analyst or several at once were served it."""
+
+    scale: float
+    analysts: int
+    paid: int  # queries
+    overruns: int
+    incidents: int
+    errors: Sequence[str]
+    ratios: Sequence[Ratio]  # for each query, if they were timed
+    seconds: float
+
+    @property
+    def mean(self) -> Ratio | None:
+        if not self.ratios:
+            return None
+        served = statistics.geometric_mean(each.seconds for each in self.ratios)
+        here = statistics.geometric_mean(each.baseline_seconds for each in self.ratios)
+        return Ratio("geometric mean", "in process", served, here)

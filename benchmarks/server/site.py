@@ -31,6 +31,7 @@ unit = "person"
 max_rows = 10
 {columns}
 """
+_NO_WAITING = "\n[server]\ntrust_analysts_with_timing = true\n"
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,9 @@ class Site:
         return replace(self, policy=folder / self.policy.name)
 
 
-def make(work: Path, budgets: Budgets) -> Site:
+def make(work: Path, name: str, budgets: Budgets, *, waits: bool = True) -> Site:
     file = events.generate(work, ROWS, groups=_GROUPS, each=_ROWS_EACH)
-    policy = work / "unspent" / "dpsql.toml"
+    policy = work / name / "dpsql.toml"
     policy.parent.mkdir()
     text = _POLICY.format(
         epsilon=float(budgets.total.epsilon),
@@ -60,10 +61,14 @@ def make(work: Path, budgets: Budgets) -> Site:
         source=json.dumps(str(file), ensure_ascii=False),
         columns=events.declared(_GROUPS),
     )
-    policy.write_text(text, encoding="utf-8")
+    policy.write_text(text if waits else text + _NO_WAITING, encoding="utf-8")
+    return Site(policy, budgets, tokens(policy, budgets.analysts))
+
+
+def tokens(policy: Path, analysts: Mapping[str, Amount]) -> dict[str, str]:
     with ThreadPoolExecutor() as pool:
-        tokens = pool.map(partial(_token, policy), budgets.analysts, budgets.analysts.values())
-        return Site(policy, budgets, dict(zip(budgets.analysts, tokens, strict=True)))
+        made = pool.map(partial(_token, policy), analysts, analysts.values())
+        return dict(zip(analysts, made, strict=True))
 
 
 def _token(policy: Path, name: str, budget: Amount) -> str:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from benchmarks.report.table import Table, number
 from benchmarks.server import checks
-from benchmarks.server.records import ANSWERED, BUSY, LOST, UNANSWERED, Amount, Run, added
+from benchmarks.server.records import ANSWERED, BUSY, LOST, UNANSWERED, Amount, Run, Waited, added
 from benchmarks.server.site import ROWS
 from benchmarks.speed.timing import Ratio
 
@@ -21,14 +21,38 @@ def load(runs: Mapping[str, Run]) -> str:
     return Table("Under load", about, ("", *runs), rows).markdown()
 
 
-def latency(ratios: Sequence[Ratio], turns: int) -> str:
-    heading = ("query", "served", "in process", "served ÷ in process")
+def latency(trusting: Sequence[Ratio], waiting: Sequence[Ratio], turns: int) -> str:
+    heading = (
+        "query",
+        "in process",
+        "with no waiting",
+        "÷ in process",
+        "served",
+        "÷ in process",
+    )
     rows = [
-        [each.work, _ms(each.seconds), _ms(each.baseline_seconds), f"{each.ratio:.2f}"]
-        for each in ratios
+        [a.work, _ms(a.baseline_seconds), *_served(a), *_served(b)]
+        for a, b in zip(trusting, waiting, strict=True)
     ]
     about = f"Medians. Timed turns at each query: {turns:,}."
     return Table("One client's latency", about, heading, rows).markdown()
+
+
+def waiting(runs: Sequence[Waited]) -> str:
+    heading = ("scale", "analysts at once", "paid queries", "overruns", "incidents", "time")
+    rows = []
+    for run in runs:
+        counts = (run.analysts, run.paid, run.overruns, run.incidents)
+        times = [_ms(run.mean.baseline_seconds), *_served(run.mean)] if run.mean else [""] * 3
+        most = f"{max(each.ratio for each in run.ratios):.1f}" if run.ratios else ""
+        rows.append([f"{run.scale:g}", *map(str, counts), number(run.seconds, " s"), *times, most])
+    about = f"Geometric means of the {len(runs[0].ratios)} queries that are answered."
+    more = ("in process", "served", "÷ in process", "at most")
+    return Table("Waiting, on TPC-H", about, (*heading, *more), rows).markdown()
+
+
+def _served(each: Ratio) -> list[str]:
+    return [_ms(each.seconds), f"{each.ratio:.2f}"]
 
 
 def _figures(run: Run) -> dict[str, str]:

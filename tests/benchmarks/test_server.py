@@ -8,10 +8,22 @@ import pytest
 
 from benchmarks.server import books, checks, tables, workload
 from benchmarks.server.__main__ import SIZES
-from benchmarks.server.records import LOST, Amount, Books, Budgets, Charge, Outcome, Query, Run
+from benchmarks.server.records import (
+    LOST,
+    Amount,
+    Books,
+    Budgets,
+    Charge,
+    Outcome,
+    Query,
+    Run,
+    Waited,
+)
+from benchmarks.speed.timing import Ratio
 from dpsql.answer import listing
-from dpsql.ledger import Account, Analysts, Claim, Ledger
+from dpsql.ledger import Account, Analysts, Claim, Ledger, encoding
 from dpsql.privacy.accounting import Cost
+from dpsql.server.job import MOST_QUERIES
 
 TENTH, WITH_DELTA, FREE = Amount.of(0.1), Amount.of(0.1, 1e-7), Amount()
 BUDGETS = Budgets(Amount.of(0.4, 1e-7), {"ada": Amount.of(0.3, 1e-7), "ben": Amount.of(1)})
@@ -116,6 +128,45 @@ def test_latency_may_be_half_as_much_again():
     assert "1.51 times" in checks.slowness(1.51)[0]
 
 
+SERVED = [Ratio("q1", "in process", 0.9, 0.1), Ratio("q2", "in process", 0.9, 1.0)]
+WAITED = Waited(0.1, 1, paid=4, overruns=1, incidents=0, errors=[], ratios=SERVED, seconds=2.0)
+TOO_SLOW = replace(WAITED, ratios=SERVED[:1])
+
+
+def test_waiting_is_judged_by_its_geometric_mean():
+    assert list(checks.waiting(WAITED, judges_time=True)) == []
+    assert list(checks.waiting(TOO_SLOW, judges_time=False)) == []
+    crowd = replace(WAITED, analysts=8, ratios=[])
+    assert tables.waiting([WAITED, crowd]).splitlines()[-2].endswith("| 900.0 ms | 2.85 | 9.0 |")
+
+
+@pytest.mark.parametrize(
+    ("said", "waited"),
+    [
+        ("9.00 times as long", TOO_SLOW),
+        ("no query was charged", replace(WAITED, paid=0)),
+        ("incidents were recorded: 2", replace(WAITED, incidents=2)),
+        ("The first: Refused", replace(WAITED, errors=["Refused"])),
+    ],
+)
+def test_broken_waiting_fails(said, waited):
+    (failure,) = checks.waiting(waited, judges_time=True)
+    assert said in failure
+
+
+def test_overruns_and_incidents_are_read_for_some_analysts(tmp_path):
+    ledger = Ledger(tmp_path / "ledger", Cost(1.0))
+    for name in ("ada", "ben"):
+        Analysts(ledger).add(name, Cost(0.5))
+    ada, ben = (Account(ledger, each, None) for each in Analysts(ledger).all())
+    _, late = (ada.charge(Cost(0.1), "SELECT", []) for _ in range(2))
+    ada.record_overrun(late)
+    ada.record_overrun(late)
+    ben.record_incident(ben.charge(Cost(0.1), "SELECT", []), "failed")
+    assert books.incidents(tmp_path / "ledger", ["ada"]) == (2, 2, 0)
+    assert books.incidents(tmp_path / "ledger", ["ada", "ben"]) == (3, 2, 1)
+
+
 def test_the_table_shows_what_was_cut_off():
     lines = tables.load({"killed": run()}).splitlines()
     assert "| charged, then cut off by a kill (409) | 1 |" in lines
@@ -128,20 +179,23 @@ def test_a_real_ledger_is_read(tmp_path):
     for name in ("ada", "ben"):
         Analysts(ledger).add(name, Cost(0.5, 1e-7))
     account = Account(ledger, Analysts(ledger).all()[0], Claim("a", "digest"))
-    account.keep(account.charge(Cost(0.1, 1e-7), "SELECT", []), listing(["n"], [(7,)]))
+    answer = encoding.write_answer(listing(["n"], [(7,)]))
+    account.keep_text(account.charge(Cost(0.1, 1e-7), "SELECT", []), answer)
     ledger.charge(Cost(0.1), "SELECT", [])
     assert books.read(tmp_path / "ledger") == Books(
         [A, Charge(None, None, TENTH, False)], WITH_DELTA + TENTH, {"ada": WITH_DELTA, "ben": FREE}
     )
 
 
-@pytest.mark.parametrize(("name", "orders"), [("full", 1), ("quick", 1), ("tiny", 30)])
+@pytest.mark.parametrize(("name", "orders"), [("full", 5), ("quick", 10), ("tiny", 30)])
 def test_the_budgets_run_out_as_clients_overtake_each_other(name, orders):
     size = SIZES[name]
     queries = workload.queries(size.queries)
     budgets = workload.budgets(queries, size.own_share, size.total_share)
     for stated in (budgets.total, *budgets.analysts.values()):
         assert Amount.of(float(stated.epsilon), float(stated.delta)) == stated
+    most = max(each.epsilon for each in budgets.analysts.values())
+    assert min(query.price.epsilon for query in queries) >= most / MOST_QUERIES
     for seed in range(orders):
         outcomes = list(served(queries, budgets, size.clients, random.Random(seed)))
         ledger, repeat = books_of(outcomes), replace(outcomes[0], replayed=True)
