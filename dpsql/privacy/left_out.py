@@ -13,6 +13,7 @@ from fractions import Fraction
 from dpsql.privacy import noise
 
 _NATS = 14  # noise alone reaches the threshold with probability under exp(−14), or 1e-6
+_NEVER = 2**63  # above every noisy count
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class LeftOut:
 
 def released(people: int, epsilon: Fraction) -> LeftOut:
     (noisy,) = count([people], 1, epsilon)
-    return LeftOut(noisy, math.ceil(_NATS / epsilon))
+    return LeftOut(noisy, min(math.ceil(_NATS / epsilon), _NEVER))
 
 
 def count(people: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:

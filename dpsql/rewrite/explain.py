@@ -61,7 +61,7 @@ def _work(work: Work) -> Iterator[str]:
             f"Work: people are left out whose own rows could grow to over {work.rows:,.0f}, or "
             f"take over {(work.nanoseconds or 0) / 1e9:g} s"
         )
-    elif work.fan_out > 1:
+    elif work.fan_out > 10:  # an outer join alone counts as a few
         yield f"Work: one stored row makes at most {work.fan_out:,.0f} rows"
 
 

@@ -151,7 +151,7 @@ def most_rows(counted: Sequence[Rows], others: Sequence[Rows], equal: Classes[Ex
         side = pending.pop(next((i for i, side in enumerate(pending) if joined(side)), 0))
         origin = next(iter(side.facts.origins.values()), None)
         if side.most != 1 and isinstance(origin, Listed) and not side.joins:
-            most *= most_matches(joined(side), origin, side.facts)
+            most *= most_matches(origin.source, joined(side), side.facts.binder)
         elif side.most is None:
             return None
         else:

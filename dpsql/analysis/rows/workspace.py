@@ -50,6 +50,9 @@ class Workspace:
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         return self._binder.rows(with_views(query, self.views), *tables)
 
+    def count(self, query: Expr) -> int:
+        return self._binder.count(with_views(query, self.views))
+
     def results(self, trees: Sequence[Expr]) -> list[str]:
         """The types of whole expressions, which may be literals, aggregates or windows."""
         unknown = [tree for tree in trees if tree not in self.type_of]

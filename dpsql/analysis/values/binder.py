@@ -25,6 +25,9 @@ class Binder(Protocol):
     def rows(self, query: Expr, *tables: Data) -> list[tuple[Any, ...]]:
         """The rows of a query on the given tables."""
 
+    def count(self, query: Expr) -> int:
+        """The one number that a query on public tables gives, or 0 for NULL."""
+
 
 def infer(trees: Iterable[Expr], columns: Types, binder: Binder) -> dict[Expr, str]:
     """The type of every new part of these scalar expressions, but for literals, which adapt."""

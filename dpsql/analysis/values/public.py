@@ -1,16 +1,19 @@
 """Look up what the public tables of a query allow its keys and values to be."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
+from dpsql.analysis.values.binder import Binder
 from dpsql.analysis.values.equalities import Classes, equalities
 from dpsql.analysis.values.facts import Computed, Facts, Listed
 from dpsql.privacy.range import Range
-from dpsql.sql.trees import Expr, columns_in, select, template
+from dpsql.sql.trees import Expr, columns_in, combine, copied, literal, select, template
 from dpsql.sql.types import MOMENTS, Kind
 from dpsql.sql.views import unbound
+
+_MOST_COUNTED = 100_000_000  # rows of a view, which a few joins can make endless
 
 Family = frozenset[str]  # the aliases of public tables that are joined by equalities
 
@@ -75,10 +78,16 @@ def listed_range(column: Expr, origin: Listed, facts: Facts) -> Range:
     return Range(-math.inf, math.inf) if low is None else Range(low, high)
 
 
-def most_matches(columns: list[Expr], origin: Listed, facts: Facts) -> int:
-    """The most rows of a public table that agree on these columns."""
-    counts = select([template("COUNT(*) AS n")], origin.source)
-    if columns:
-        counts.set("group", exp.Group(expressions=[column.copy() for column in columns]))
-    ((most,),) = facts.binder.rows(select([template("max(n)")], counts.subquery()))
-    return max(1, most or 0)
+def most_matches(
+    source: Expr, keys: Sequence[Expr], binder: Binder, filters: Sequence[Expr] = ()
+) -> int:
+    """The most rows of a public table that pass the filters and agree on the keys, or else 1."""
+    rows = select([literal(1)], source)
+    if filters:
+        rows.set("where", exp.Where(this=combine(exp.And, filters)))
+    if not keys:
+        counts = select([template("COUNT(*)")], rows.limit(_MOST_COUNTED).subquery())
+        return max(1, binder.count(counts))
+    rows.set("expressions", [template("COUNT(*) AS n")])
+    rows.set("group", exp.Group(expressions=[copied(key) for key in keys]))
+    return max(1, binder.count(select([template("max(n)")], rows.subquery())))

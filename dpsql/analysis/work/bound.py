@@ -39,7 +39,7 @@ def bound_work(
             found = replace(found, rows=rows, nanoseconds=counts.most(whole.nanoseconds))
         return replace(aggregation, source=replace(source, work=found))
     stages = [limits(load, counts, MAX_NANOSECONDS / len(checked)) for load in checked]
-    leave_out(query, stages, counts, work, is_costly=row_cost(query) > CHEAP)
+    leave_out(query, stages, counts, work, is_costly=row_cost(query, work.views) > CHEAP)
     query.set("expressions", [])
     found = replace(found, rows=MAX_ROWS, nanoseconds=MAX_NANOSECONDS, leaves_out=True)
     return replace(aggregation, source=replace(source, rows=query, work=found))

@@ -7,12 +7,11 @@ Only the query is looked at. The lengths of stored texts are private, so each is
 seen to take, on texts chosen to be hard for it.
 """
 
-import math
-import re
 from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
+from dpsql.analysis.syntax import regex
 from dpsql.analysis.syntax.calls import Call
 from dpsql.analysis.syntax.functions import AGGREGATES, TEXT
 from dpsql.analysis.work.amounts import Amount, evaluated, largest, total
@@ -28,7 +27,6 @@ _STEP, _CALL = 5, 100  # an operator; a cast or a function
 _COPY, _SCAN, _REWRITE = 0.25, 15, 60  # for each character
 _PAIR, _STATE = 0.5, 5  # for each character and each one of another text, or of a pattern
 _COMBINE, _SORT = 10, 50  # for each row of a window's frame
-_MAX_REPEATS = 1000  # in a regular expression, which is invalid with more
 
 _GATHERING = {"string_agg", "group_concat", "listagg", "list", "array_agg"}
 _RUNNING = {"count", "count_star", "count_if", "countif", "sum", "avg", "mean", "min", "max"}
@@ -139,7 +137,7 @@ class Costs:
         if call.name not in AGGREGATES:
             return 0
         whole = not frame and not window.args.get("order")
-        if call.name == "count" and whole:  # one result for the partition, with DISTINCT too
+        if whole and call.name not in _GATHERING:  # one small result for the partition
             return 0
         rows = _frame_rows(window) or self._gathered(window)
         if call.name not in _RUNNING or call.distinct or call.order:
@@ -168,13 +166,13 @@ def _search(name: str, lengths: Sequence[Amount]) -> Amount:
 
 
 def _regexp(call: Expr, length: Amount) -> Amount:
-    """A match steps every state of the pattern at each character. `x{3}` has three of x's."""
+    """A match takes every step of the pattern at each character, and may start anew at each."""
     pattern = call.expressions[1].name
-    counts = (int(n or 1) for n in re.findall(r"\{(?:\d*,)?(\d{0,4}),?\}", pattern))
-    states = len(pattern) * min(math.prod(max(1, n) for n in counts), _MAX_REPEATS)
-    once = _CALL + length * (_STATE * states)
+    try:
+        steps = regex.size(regex.parse(pattern))
+    except regex.NotAllowed:  # an option says that it is plain text
+        steps = len(pattern)
     is_global = called(call) == "regexp_replace" and any(
         "g" in e.name for e in call.expressions[3:]
     )
-    # Each of the matches may be known to have ended only at the end of the text.
-    return once + length * (_CALL + length * _STATE) if is_global else once
+    return _CALL + length * (_STATE * steps + _CALL * is_global)

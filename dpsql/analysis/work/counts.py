@@ -22,16 +22,17 @@ _TRUSTED_USES = 2
 class Count:
     """The most rows of an item of FROM that are one person's, pass `filters` and agree on `keys`.
 
-    A table that is made from noisy ones has no `tables`, and all of its rows count.
+    A table that is made from noisy ones is not private, and all of its rows count.
     """
 
     item: Expr
     keys: tuple[Expr, ...]
     filters: tuple[Expr, ...]
-    tables: tuple[str, ...]  # the private ones that it is made from
+    is_private: bool
     least: float  # for a person with one row in each of those
     most: float  # by the policy, or else for a person with MANY_ROWS
     is_open: bool  # the policy sets no limit on it
+    trusts: tuple[str, ...]  # the tables on whose declared limits `most` rests, once for each use
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ class Counts:
     def power(self, product: Product) -> int:
         return len(self._split(product)[1])
 
+    def trusts(self, amount: Amount) -> tuple[str, ...]:
+        uses = Counter[str]()
+        for product in terms_of(amount):
+            uses |= self._uses(product)
+        return tuple(uses.elements())
+
     def to_measure(self, product: Product, factor: float) -> tuple[Product, float]:
         """A term without the counts that are surely 1, and with a number for the cost of TRY."""
         trusted, doubted = self._split(product)
@@ -96,7 +103,10 @@ class Counts:
         Nothing holds a source to its `max_rows`, or its keys to being unique. So that a few rows
         too many cannot be raised to any power, a product that has a table thrice doubts its limit.
         """
+        overused = {table for table, n in self._uses(product).items() if n > _TRUSTED_USES}
         numbers = [n for n in product if n != _TRY]
-        uses = Counter(self[n].tables for n in numbers if self[n].tables and not self[n].is_open)
-        doubted = [n for n in numbers if self[n].is_open or uses[self[n].tables] > _TRUSTED_USES]
+        doubted = [n for n in numbers if self[n].is_open or overused.intersection(self[n].trusts)]
         return [n for n in numbers if n not in doubted], doubted
+
+    def _uses(self, product: Product) -> Counter[str]:
+        return Counter(table for n in product if n != _TRY for table in self[n].trusts)

@@ -68,24 +68,26 @@ def leave_out(
         name = LEFT_OUT if len(stages) == 1 else f"{LEFT_OUT}_{number}"
         used = {n: counts[n] for limit in limits for term in limit.terms for n in term}
         among = None
-        if any(c.keys and c.tables and isinstance(c.item, exp.Table) for c in used.values()):
+        if any(c.keys and c.is_private and isinstance(c.item, exp.Table) for c in used.values()):
             # Counting by keys is slow, so it is only for those who would pass without them.
             rough = {n: _roughly(count) for n, count in used.items()}
             among = steps.add(f"many_rows_{number}", _over(limits, rough, None, work))
         lists.append(steps.add(name, _over(limits, used, among, work)))
-        items = {id(count.item): count.item for count in used.values() if count.tables}
+        items = {id(count.item): count.item for count in used.values() if count.is_private}
         for item in sorted(items.values(), key=lambda each: -each.depth):
             if id(item) not in done:
                 done.add(id(item))
                 steps.filter(item, name, as_step=is_costly)
     if len(lists) > 1:
-        steps.add(LEFT_OUT, _union([select([column(PERSON)], n) for n in lists], distinct=True))
+        # Spark fails to plan a union of bare checkpoints, so each side has a DISTINCT of its own.
+        sides = [select([column(PERSON)], name).distinct() for name in lists]
+        steps.add(LEFT_OUT, _union(sides, distinct=True))
     query.append("joins", _not_listed(person, LEFT_OUT, work))
     query.set("with_", exp.With(expressions=steps.found))
 
 
 def _roughly(count: Count) -> Count:
-    return replace(count, keys=(), filters=()) if count.tables else count
+    return replace(count, keys=(), filters=()) if count.is_private else count
 
 
 def _over(
@@ -97,7 +99,7 @@ def _over(
     noisy: list[Expr] = []
     for n, count in counts.items():
         query = _counted(count, among, work)
-        if count.tables:
+        if count.is_private:
             part, _ = parts.setdefault(_shape(query), (len(parts) + 1, query))
             sizes[n] = column(f"count_{part}")
         else:
@@ -136,7 +138,7 @@ def _by_halves(operator: type[exp.Binary], parts: Sequence[Expr]) -> Expr:
 
 def _counted(count: Count, among: str | None, work: Workspace) -> exp.Select:
     """`n` rows for each person and each value of the keys."""
-    rows, person = _with_person(count.item, work) if count.tables else (None, None)
+    rows, person = _with_person(count.item, work) if count.is_private else (None, None)
     rows = rows or Rows(alone(count.item), work.no_facts)
     known = [template("NOT $person IS NULL", person=person)] if person else []
     rows = replace(rows, conditions=tuple(dict.fromkeys([*known, *count.filters])))

@@ -9,7 +9,7 @@ from dpsql.analysis.work.amounts import Amount, Product, terms_of, total
 from dpsql.analysis.work.blocks import Block
 from dpsql.analysis.work.counts import MAX_NANOSECONDS, MAX_ROWS, Counts, Limit
 from dpsql.analysis.work.joins import Joined
-from dpsql.analysis.work.sizes import Sizes
+from dpsql.analysis.work.sizes import CHEAP, Sizes
 from dpsql.analysis.work.sources import arms
 from dpsql.sql.trees import Expr
 from dpsql.sql.views import unbound
@@ -46,7 +46,7 @@ def _limit(amount: Amount, most: float, counts: Counts) -> Limit:
             let_through += value
             continue
         unknown, factor = counts.to_measure(term, terms[term])
-        if any(counts[n].tables for n in unknown):
+        if any(counts[n].is_private for n in unknown):
             found[unknown] = found.get(unknown, 0) + factor
     return Limit(found, most)
 
@@ -66,9 +66,10 @@ class Loads:
     def _of_select(self, block: Block, times: Amount) -> Load:
         sizes, outer = self._sizes, True
         if self._runs_once(block):
-            if not sizes.private(block.select):  # a public table is read, as it is for a join
-                return Load((), total(map(sizes.costs.of, self._expressions(block))))
-            times, outer = 1, False
+            if sizes.private(block.select):
+                times, outer = 1, False
+            elif (cost := self._cost_of_scan(block)) is not None:
+                return Load((), cost)
         joins = sizes.joins(block, outer=outer)
         joined = joins.best()
         rows = times * joined.rows * len(block.groups or [()])
@@ -114,6 +115,13 @@ class Loads:
                 yield self.of(node)
             if isinstance(test := node.parent, exp.Any) and not isinstance(test.parent, exp.EQ):
                 yield Load((), rows * self._sizes.rows(arms(node)[0]) * _COMPARISON)
+
+    def _cost_of_scan(self, block: Block) -> Amount | None:
+        """Of one row, if a public table is only read, as it would be for a join."""
+        trees = self._expressions(block)
+        cost = total(map(self._sizes.costs.of, trees))
+        is_plain = not any(tree.find(exp.Query, exp.Window) for tree in trees)
+        return cost if is_plain and self._sizes.counts.most(cost) <= CHEAP else None
 
     def _runs_once(self, block: Block) -> bool:
         """Whether the engine finds the rows for all enclosing rows at once, by a hash join."""

@@ -14,11 +14,10 @@ from dpsql.analysis.work.costs import Costs
 from dpsql.analysis.work.counts import MANY_ROWS, MAX_NANOSECONDS, MAX_ROWS, TRY, Count, Counts
 from dpsql.analysis.work.joins import Fixed, Joins
 from dpsql.analysis.work.sources import Sources, arms
-from dpsql.analysis.work.tables import Tables
-from dpsql.policy.model import Nobody, OneRowPerPerson
+from dpsql.analysis.work.tables import Tables, alone
+from dpsql.policy.model import OneRowPerPerson
 from dpsql.sql.trees import Expr, columns_in, template
-from dpsql.sql.types import fold
-from dpsql.sql.views import is_serial, sources_in
+from dpsql.sql.views import is_serial
 
 CHEAP = MAX_NANOSECONDS / MANY_ROWS  # what may be computed on a row before anybody is left out
 
@@ -32,7 +31,7 @@ class Sizes:
         self._query, self._work, self._tables = query, work, Tables(work, noisy)
         self._blocks: dict[int, Block] = {}
         self._rows: dict[object, Amount] = {}
-        self._private: dict[int, tuple[str, ...]] = {}
+        self._private: dict[int, bool] = {}
         self._filters: dict[Item, list[Expr]] = {}
 
     def block(self, select: Expr) -> Block:
@@ -40,16 +39,12 @@ class Sizes:
             self._blocks[id(select)] = Block(select, in_view=select.root() is not self._query)
         return self._blocks[id(select)]
 
-    def private(self, node: Expr) -> tuple[str, ...]:
-        """The private tables that a query or an item of FROM reads."""
+    def private(self, node: Expr) -> bool:
+        """Whether a query or an item of FROM reads a private table."""
         if id(node) not in self._private:
-            inner = node.this if isinstance(node, exp.Subquery) else node
-            names = (
-                [node.name] * bool(node.db) if isinstance(node, exp.Table) else sources_in(inner)
-            )
-            schema = self._work.schema
-            found = (name for name in names if schema[fold(name)].table.whose != Nobody())
-            self._private[id(node)] = tuple(sorted(found))
+            own = alone(node) if isinstance(node, exp.Table) else node
+            inner = node.this if isinstance(node, exp.Subquery) else own
+            self._private[id(node)] = self._work.reads_private(inner)
         return self._private[id(node)]
 
     def rows(self, query: Expr, fixed: frozenset[str] = frozenset()) -> Amount:
@@ -73,22 +68,24 @@ class Sizes:
         filtered: bool = True,
     ) -> Amount:
         """An item's rows that agree on some keys. Those that are `matched` cannot be NULL."""
-        node, tables = item.node, self.private(item.node)
+        node, is_private = item.node, self.private(item.node)
         every = list(dict.fromkeys([*matched, *fixed]))
         keys = [k for k in every if self._is_cheap(k) and not self._is_settled(k, block)]
         filters = self.filters(block, item) if filtered else []
         present = [template("NOT $key IS NULL", key=key) for key in keys if key in matched]
 
-        def count(least: float, most: float, is_open: bool) -> Amount:
-            found = Count(node, tuple(keys), (*filters, *present), tables, least, most, is_open)
-            return self.counts.variable(found)
+        def count(least: float, most: float, is_open: bool, trusts: tuple[str, ...]) -> Amount:
+            which = node, tuple(keys), (*filters, *present), is_private
+            return self.counts.variable(Count(*which, least, most, is_open, trusts))
 
-        if (entry := self._tables.entry(node)) and tables:
-            declared = self._tables.declared(entry, keys)
-            one = entry.table.whose == OneRowPerPerson()
-            return 1 if one else count(1, declared or MANY_ROWS, not declared)
+        if (entry := self._tables.entry(node)) and is_private:
+            if entry.table.whose == OneRowPerPerson():
+                return 1
+            if declared := self._tables.declared(entry, keys):
+                return count(1, declared, False, (entry.table.name,))
+            return count(1, MANY_ROWS, True, ())
         query = self.sources.query_of(node)
-        if isinstance(node, exp.Table) and not tables and self._is_public(node):
+        if isinstance(node, exp.Table) and not is_private and self._is_public(node):
             if query and self.block(arms(query)[0]).groups == [[]] and len(arms(query)) == 1:
                 return 1
             if keys and self._tables.matches(node, keys, present) == 1:  # many queries ask this
@@ -101,9 +98,10 @@ class Sizes:
             rows = self._tables.noisy(node, every) or len(node.expressions) or 1  # or VALUES
         least, most = self.counts.least(rows), self.counts.most(rows)
         if most > 1 and not block.in_view and isinstance(node, exp.Table):
-            return count(least, most, False)  # it is handed to the engine, which can count it
+            return count(least, most, False, ())  # it is handed to the engine, which can count it
         if most > 1 and self.is_counted(item):
-            return count(least, min(most, MAX_ROWS), self.counts.degree(rows) > 0)
+            is_open, trusts = self.counts.degree(rows) > 0, self.counts.trusts(rows)
+            return count(least, min(most, MAX_ROWS), is_open, trusts)
         return rows
 
     def is_counted(self, item: Item) -> bool:

@@ -7,11 +7,11 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.rows.workspace import Workspace
-from dpsql.analysis.work.counts import MAX_ROWS
+from dpsql.analysis.values.public import most_matches
 from dpsql.policy.model import ForeignKey, OneRowPerPerson, Unit
 from dpsql.policy.schema import TableSchema
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, combine, copied, literal, select, template
+from dpsql.sql.trees import Expr, copied
 from dpsql.sql.types import fold
 
 SELECTED_GROUPS = 2000  # taken for a noisy table whose groups are not known until it is released
@@ -22,7 +22,7 @@ class Tables:
         self._work, self._noisy = work, noisy
         links = (entry.table.whose for entry in work.schema.values())
         self._referenced = {link.referenced for link in links if isinstance(link, ForeignKey)}
-        self._matches: dict[Expr, int] = {}
+        self._matches: dict[object, int] = {}
 
     def entry(self, item: Expr) -> TableSchema | None:
         """The policy's table, if the item is one."""
@@ -54,19 +54,9 @@ class Tables:
 
     def matches(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
         """The most rows of a public table that pass the filters and agree on the keys."""
-        query = select([literal(1)], alone(item))
-        if filters:
-            query.set("where", exp.Where(this=combine(exp.And, filters)))
-        if keys:
-            query.set("expressions", [template("COUNT(*) AS n")])
-            query.set("group", exp.Group(expressions=[copied(key) for key in keys]))
-            query = select([template("max(n)")], query.subquery())
-        else:  # a view can have far too many to count
-            query = select([template("COUNT(*)")], query.limit(10 * MAX_ROWS).subquery())
-        if query not in self._matches:
-            ((most,),) = self._work.rows(query)
-            self._matches[query] = max(1, most or 0)
-        return self._matches[query]
+        if (asked := (id(item), frozenset(keys), frozenset(filters))) not in self._matches:
+            self._matches[asked] = most_matches(alone(item), keys, self._work, filters)
+        return self._matches[asked]
 
 
 def alone(item: Expr) -> Expr:

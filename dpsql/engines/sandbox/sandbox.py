@@ -42,6 +42,7 @@ class Sandbox:
         self._engine = engine
         self._public = {e.table.name for e in schema.values() if e.table.whose == Nobody()}
         self._versions: dict[str, object] = {}
+        self._copies = dict.fromkeys(self._public, 0)  # how often each has been copied
         self._copying = {name: threading.Lock() for name in self._public}
         with session(self._database) as cursor:
             # Empty twins to bind the analyst's own text to, which then has no row to run on.
@@ -50,6 +51,7 @@ class Sandbox:
                 self._create(cursor, exp.table_(name, "empty", quoted=True), None)
         # Queries have many of these small questions in common, and their answers cannot change.
         self._columns_of, self._few_rows = lru_cache(self._bind), lru_cache(self._run)
+        self._counted = lru_cache(self._one_number)
         self._idle: list[Connection] = []  # cursors on those twins
 
     def names(self, text: str, parameters: Sequence[object]) -> list[str]:
@@ -73,6 +75,11 @@ class Sandbox:
             return list(self._few_rows(sql))
         with _refusing(), session(self._database, *long) as cursor:
             return fetch(cursor, sql) if joins else cursor.execute(sql).fetchall()
+
+    def count(self, query: Expr) -> int:
+        """The one number that a query on public tables gives, remembered until they change."""
+        self.prepare(query)
+        return self._counted(to_sql(query), *(self._copies[name] for name in sources_in(query)))
 
     def prepare(self, query: Expr) -> None:
         """Hold the visible columns of the public tables that a query reads, as they now are."""
@@ -137,6 +144,11 @@ class Sandbox:
             ((count,),) = fetch(cursor, f"SELECT COUNT(*) FROM (FROM ({sql}) LIMIT {MAX_ROWS + 1})")
             return int(count)
 
+    def _one_number(self, sql: str, *_copies: int) -> int:
+        with _refusing(), session(self._database) as cursor:
+            ((number,),) = fetch(cursor, sql)
+            return int(number or 0)
+
     def _run(self, sql: str) -> list[tuple[Any, ...]]:
         with _refusing(), session(self._database, brief=True) as cursor:
             return cursor.execute(sql).fetchall()
@@ -162,6 +174,7 @@ class Sandbox:
                         self._create(cursor, source_table(name), incoming)
                     deadline.check()  # a stream that was interrupted must not pass for whole
                     self._versions[name] = version
+                    self._copies[name] += 1
         except (duckdb.Error, OSError) as error:
             if "Out of Memory Error" in str(error):  # the engine's, which Arrow passes on as text
                 raise OutOfMemory from None

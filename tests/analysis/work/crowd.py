@@ -71,6 +71,9 @@ MULTIPLYING = {
         (SELECT id, a.day FROM events a JOIN events b USING (id) GROUP BY ALL)
         JOIN events USING (id)""",
     "a sum of doubles over a window": _WINDOW.format("sum(ms)", "", "w > 200"),
+    "a union of costly sides": f"""
+        (SELECT id FROM events WHERE strpos({_LONG}, {_LONG} || 'a') = 0
+        UNION ALL SELECT id FROM events WHERE strpos({_LONG}, {_LONG} || 'b') = 0)""",
     "a costly filter": f"events WHERE strpos({_LONG}, {_LONG} || 'a') = 0",
 }
 # These have no translation.

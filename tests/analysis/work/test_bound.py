@@ -2,7 +2,7 @@
 
 import pytest
 from analysis.work.crowd import POLICY, TABLES
-from support import build
+from support import build, write
 
 import dpsql
 from dpsql.analysis.analyse import analyse
@@ -49,6 +49,11 @@ TOO_MUCH = {
     "subqueries in one another": (
         """people WHERE EXISTS (FROM numbers a WHERE EXISTS (FROM numbers b
         WHERE EXISTS (FROM numbers c WHERE a.n + b.n + c.n = -age)))""",
+        ROWS,
+    ),
+    "inside a subquery that is looked up": (
+        """people WHERE EXISTS (FROM numbers a WHERE a.day = age
+        AND EXISTS (FROM numbers b, numbers c WHERE a.n + b.n + c.n < 0))""",
         ROWS,
     ),
     "lateral joins": (
@@ -108,6 +113,10 @@ def test_the_cost_of_keys_and_aggregated_values_counts_too(crowd):
         ("events FULL JOIN tags USING (event_id)", 4),
         ("events JOIN numbers a ON a.n = x JOIN numbers b ON b.n = a.n + 1", 1),
         ("events, numbers WHERE n < 24", 24),
+        (
+            r"events WHERE regexp_matches(page, '^\d{3}-\d{3}-\d{4}$') OR page ILIKE '%home page%'",
+            1,
+        ),
         ("people, numbers", 400),
         (f"{THRICE} WHERE a.n = age AND b.n = 3 AND c.n < 10", 10),
         ("events JOIN (SELECT id, max(x) FROM events GROUP BY id) USING (id)", 1),
@@ -119,6 +128,7 @@ def test_the_cost_of_keys_and_aggregated_values_counts_too(crowd):
         ("events a WHERE x > (SELECT avg(x) FROM events WHERE id = a.id)", 1),
         ("(SELECT sum(ms) AS s FROM events GROUP BY id, day) WHERE s > 0", 1),
         ("(SELECT sum(x) OVER (PARTITION BY id ORDER BY ms) AS s FROM events) WHERE s > 0", 1),
+        ("(SELECT arg_max(x, ms) OVER (PARTITION BY id) FROM events)", 1),
         ("(SELECT median(x) OVER (PARTITION BY id ORDER BY ms ROWS 6 PRECEDING) FROM events)", 1),
     ],
 )
@@ -134,6 +144,8 @@ def test_a_declared_limit_spares_the_count_unless_it_is_raised_to_a_power(make):
     pairs = "events a JOIN events b USING (id)"
     assert (work_of(world, pairs).rows, work_of(world, pairs).leaves_out) == (900, False)
     assert work_of(world, f"{pairs} JOIN events c USING (id)").leaves_out
+    once = "(FROM {} JOIN people USING (id))"
+    assert work_of(world, once.format(once.format(once.format(pairs)))).leaves_out
     assert work_of(world, f"{pairs}, numbers, (VALUES (1), (2), (3))").leaves_out
 
 
@@ -149,9 +161,15 @@ def test_an_engine_that_works_row_by_row_is_spared_more(crowd, rows):
     assert not work_of(crowd, rows).leaves_out
 
 
+def test_a_public_table_is_counted_anew_once_it_changes(make):
+    world = make(TABLES, POLICY)
+    assert work_of(world, "people, numbers").fan_out == 400
+    write(world.policy.parent, {"numbers": f"{TABLES['numbers']} LIMIT 7"}, POLICY)
+    assert work_of(world, "people, numbers").fan_out == 7
+
+
 def test_a_noisy_table_counts_by_the_rows_that_it_turns_out_to_have(crowd):
-    rows = "events, (SELECT kind AS k, COUNT(*) FROM events GROUP BY 1) WHERE kind < k"
-    cursor = crowd.ask(
-        f"SELECT COUNT(*) FROM {rows.replace('GROUP BY 1', 'WHERE x < 999 GROUP BY 1')}"
-    )
+    groups = "SELECT left(page, 1) AS k, COUNT(*) FROM events GROUP BY 1"
+    cursor = crowd.ask(f"SELECT COUNT(*) FROM events, ({groups}) WHERE kind > k")
+    assert cursor.fetchall() == [(16 * 3000 + 12 * 300,)]
     assert any("A noisy count finds none" in note for note in cursor.notes)

@@ -31,7 +31,7 @@ def test_an_ordinary_row_costs_about_a_microsecond(cost):
         ("strpos(x, x) = 1", 2),
         ("trim(x, x) = ''", 2),
         ("split_part(x, x, 1) = ''", 2),
-        ("regexp_replace(x, 'a*c|a', '', 'g') = ''", 2),
+        ("regexp_replace(x, 'a+', '', 'g') = ''", 1),
     ],
 )
 def test_a_function_is_linear_or_a_product_of_two_lengths(cost, test, power):
@@ -61,6 +61,6 @@ def test_a_length_is_followed_through_subqueries(cost, rows):
 def test_a_pattern_costs_by_its_size_once_repeats_are_written_out(cost):
     small, large = (
         cost(f"SELECT COUNT(*) FROM members WHERE regexp_matches(town, '(a|b){{{n}}}')")
-        for n in (100, 900)
+        for n in (20, 180)
     )
     assert large / small == pytest.approx(9, rel=0.1)

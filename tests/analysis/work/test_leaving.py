@@ -121,6 +121,11 @@ def test_one_person_who_is_left_out_shows_in_no_note(crowd, without):
     assert first.intervals[0][0]
 
 
+def test_the_least_epsilon_gives_a_note_too(crowd):
+    cursor = crowd.ask(f"SELECT COUNT(*) FROM {MULTIPLYING['a self-join']}", epsilon=5e-324)
+    assert "are left out" in cursor.notes[0]
+
+
 def test_a_key_that_two_people_share_keeps_its_rows_for_the_one_who_stays(make):
     events = f"{TABLES['events']} UNION ALL BY NAME SELECT {HEAVY} AS id, 0 AS event_id"
     world = make({**TABLES, "events": events}, POLICY)
