@@ -60,12 +60,11 @@ class Timetable:
 
     def seconds(self, work: Work) -> float:
         machine, slowness = self._machine, self._slowness
-        python, engine = machine.python * slowness.python, machine.engine * slowness.engine
-        each = (
-            n * SECONDS[unit] * (python if unit in IN_PYTHON else engine)
-            for unit, n in work.items()
-        )
-        return math.fsum(each) + work[Unit.STATEMENT] * slowness.statement
+        factors = dict.fromkeys(Unit, machine.engine * slowness.engine)
+        factors |= dict.fromkeys(IN_PYTHON, machine.python * slowness.python)
+        factors[Unit.PERSON] = machine.engine  # its rates are for the worst values as it is
+        each = (count * SECONDS[unit] * factors[unit] for unit, count in work.items())
+        return math.fsum(each) + work[Unit.STATEMENT] * slowness.statement * machine.python
 
     def _handed(self, query: Expr, noisy: Mapping[str, Relation]) -> Relation:
         """It is made before the allowance starts, so only its rows count."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dpsql.engines import Engine
 from dpsql.errors import OperationalError
 from dpsql.policy.schema import TableSchema
-from dpsql.sql.trees import Expr, column, select, template
+from dpsql.sql.trees import Expr, call, column, select, template
 from dpsql.sql.types import Kind, fold, kind
 from dpsql.sql.views import source_table, sources_in
 
@@ -15,7 +15,7 @@ FEWEST_ROWS = 4096  # smaller tables all have this size, as their time goes on o
 NARROWEST = 16  # characters
 
 _LONGEST = 2**16  # no one text counts for more in a column's width
-_CHARACTERS = f"SUM(CASE WHEN length($x) > {_LONGEST} THEN {_LONGEST} ELSE length($x) END)"
+_CHARACTERS = f"SUM(CASE WHEN $n > {_LONGEST} THEN {_LONGEST} ELSE $n END)"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Size:
 def measure(engine: Engine, entry: TableSchema, version: object) -> Size:
     """Read a source once, in a way that no query has a say in. No exact figure leaves here."""
     texts = [each.name for each in entry.stored.values() if kind(each.type) is Kind.TEXT]
-    items = [template("COUNT(*)"), *(template(_CHARACTERS, x=column(name)) for name in texts)]
+    each = (template(_CHARACTERS, n=call("length", column(name))) for name in texts)
+    items = [template("COUNT(*)"), *each]
     count, *lengths = one_row(engine, select(items, source_table(entry.table.name)))
     rows = round_rows(count)
     widths = (round_width(length / rows) for length in lengths)

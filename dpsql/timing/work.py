@@ -69,7 +69,7 @@ class Slowness:
 
 ENGINES: Mapping[str, Slowness] = {
     "DuckDB": Slowness(),
-    "PostgreSQL": Slowness(python=3, engine=30, statement=0.05),
+    "PostgreSQL": Slowness(python=2, engine=10, statement=0.05),
     "Spark": Slowness(python=3, engine=20, statement=4),
 }
 
