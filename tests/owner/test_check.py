@@ -224,3 +224,13 @@ def test_a_collation_that_gives_one_row_to_two_people_fails(found, tmp_path):
         tables.i = { source = "i", unit = { via = "k", references = "o.k" } }
     """
     assert counts(found({}, policy, budget="")) == [("shared_key", "i", "k", 1)]
+
+
+@pytest.mark.parametrize(("hidden", "failures"), [("false", 1), ("true", 0)])
+def test_a_cell_that_fails_is_a_failure_unless_no_query_can_read_it(tmp_path, hidden, failures):
+    with duckdb.connect(tmp_path / "d.db") as db:
+        db.execute("""CREATE TABLE raw AS SELECT n, if(n = 7, 'x', '1') AS v FROM range(99) t(n);
+            CREATE VIEW t AS SELECT n, v::INT AS v FROM raw""")
+    table = f'source = "t"\none_row_per_person = true\ncolumns.v.hidden = {hidden}'
+    policy = write(tmp_path, {}, f'[engine]\nurl = "duckdb:d.db"\n[tables.t]\n{table}', MODEST)
+    assert [f.topic for f in check(load(policy))] == [Topic.SOURCE] * failures

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from dpsql.engines.versions.checks import every_cell, path_of
 from dpsql.errors import OperationalError, PolicyError
 from dpsql.owner.checking.asker import Asker, asking_engine
 from dpsql.owner.checking.budget import check_budget, check_ledger
@@ -13,7 +14,7 @@ from dpsql.owner.checking.people import People
 from dpsql.owner.checking.repeats import check_repeats
 from dpsql.owner.checking.values import check_values
 from dpsql.owner.reader import blaming, reading
-from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Policy, Table, Unit
+from dpsql.policy.model import Nobody, OneRowPerPerson, Policy, Table, Unit
 from dpsql.policy.schema import Schema, fit
 from dpsql.sql.types import NUMBERS, Kind, fold, kind
 
@@ -38,6 +39,7 @@ def _embedded(policy: Policy, findings: list[Finding]) -> Iterator[tuple[Asker, 
             with _noting(findings, table), blaming(table):
                 opened = reader.open(table)
                 findings += [*check_guesses(opened), *check_cells(reader, opened)]
+                reader.rows(every_cell(policy, table, opened.types))
                 types[table.name] = opened.types
         yield reader, types
 
@@ -52,11 +54,11 @@ def _on_another_engine(policy: Policy, findings: list[Finding]) -> Iterator[tupl
 def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
     """Add their findings, and return the most people that any has."""
     policy, schema, rows = asker.policy, {}, {}
-    for key, table in sorted(policy.tables.items(), key=lambda item: len(_path(item[1], policy))):
-        path = _path(table, policy)
-        if table.name in types and all(above in schema for above in list(path)[1:]):
+    for path in sorted((path_of(policy, table) for table in policy.tables.values()), key=len):
+        table, key = path[-1], fold(path[-1].name)
+        if table.name in types and all(fold(above.name) in schema for above in path[:-1]):
             with _noting(findings, table), blaming(table):
-                entry = fit(replace(policy, tables=path), types)[key]
+                entry = fit(replace(policy, tables={fold(t.name): t for t in path}), types)[key]
                 rows[key], found = check_values(asker, entry)
                 schema[key] = entry
                 findings += found
@@ -73,13 +75,6 @@ def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
                 findings += found
     findings += [*_public_people(schema), *_unlike_ids(schema)]
     return max(sizes)
-
-
-def _path(table: Table, policy: Policy) -> dict[str, Table]:
-    """The table, and then those through which it reaches its person."""
-    link = table.whose
-    above = _path(policy.tables[fold(link.table)], policy) if isinstance(link, ForeignKey) else {}
-    return {fold(table.name): table, **above}
 
 
 def _units(schema: Schema) -> set[str]:

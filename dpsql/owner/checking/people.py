@@ -1,15 +1,15 @@
 """Follow each row to its person, and count the rows and keys that have none, or two.
 
-Each key that foreign keys refer to is read once, into a table with its person. So a table is read
-once for itself and once for each such key, however long the path below it is. On another
-engine than DuckDB, where no table is made, the path above it is read each time.
+Each key that foreign keys refer to is read into a table with its person, which serves every table
+below it. On another engine than DuckDB, where no table is made, the path above is read each time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from dpsql.engines.versions.checks import shared_keys, shared_matches
 from dpsql.owner.checking.asker import Asker
 from dpsql.owner.checking.finding import Finding, Topic, counted, such_as
 from dpsql.policy.model import ForeignKey, Key, Unit
@@ -35,19 +35,7 @@ _OF_A_KEY = (
     "min(person) <> max(person) AS shared",
     "count(*) AS n",
 )
-_REPEATS = """
-    SELECT count(*) FILTER (WHERE shared), $shared,
-        count(*) FILTER (WHERE NOT coalesce(shared, false)), $repeated
-    WHERE n > 1
-"""
-_EXAMPLES = {
-    "shared": "min(id) FILTER (WHERE shared)",
-    "repeated": "min(id) FILTER (WHERE NOT coalesce(shared, false))",
-}
-# A database can give a foreign key a collation, under which it equals keys that differ.
-_MATCHES = """
-    SELECT min(k.id) AS id FROM $distinct JOIN $keys ON $equal HAVING min(k.person) <> max(k.person)
-"""
+_REPEATS = "SELECT count(*), $example WHERE n > 1 AND NOT coalesce(shared, false)"
 _PEOPLE = """
     SELECT count(person), count(person) FILTER (WHERE n > $most),
         max(n) FILTER (WHERE NOT person IS NULL), sum(n) FILTER (WHERE person IS NULL),
@@ -59,6 +47,14 @@ _EACH_PERSON = """
     GROUP BY person
 """
 _LEFT_OUT = "No query sees a row that belongs to nobody."
+_UNSHARE = (
+    "Rows that refer to such a key are about several people, so no query can use them. "
+    "Correct the keys, or refer to a column that is unique."
+)
+
+
+def _of_row(name: str) -> Expr:
+    return column(name, "t")
 
 
 @dataclass
@@ -66,9 +62,10 @@ class People:
     asker: Asker
     schema: Schema
     _keys: dict[Key, Expr] = field(default_factory=dict)
+    _unsound: set[str] = field(default_factory=set)  # tables at or below a shared key
 
     def check(self, entry: TableSchema) -> tuple[int, list[Finding]]:
-        """The number of people too. The table must name its person or have a foreign key."""
+        """The number of people too. The table must name its person or follow its parent here."""
         table = entry.table
         assert isinstance(table.whose, Unit | ForeignKey)
         own = table.own_ids
@@ -82,12 +79,15 @@ class People:
             if count:
                 rows = counted(count, "row has", "rows have")
                 findings.append(
-                    Finding(topic, f"{rows} {problem}.", fix, table.name, _listed(own), count)
+                    Finding(
+                        topic, f"{rows} {problem}.", fix, table.name, _listed(entry, own), count
+                    )
                 )
 
         add(Topic.NULL_UNIT, blank, "NULL in place of an id")
         if isinstance(table.whose, ForeignKey) and nobodys:
-            key = f"{table.whose.table}.{_listed(table.whose.key)}"
+            parent = self.schema[fold(table.whose.table)]
+            key = f"{parent.table.name}.{_listed(parent, table.whose.key)}"
             add(Topic.ORPHAN_KEY, orphans, f"a key that is not in {key}{such_as(orphan)}")
             add(Topic.ORPHAN_KEY, nobodys - blank - orphans, f"a key that is nobody's in {key}")
         if over:
@@ -97,40 +97,57 @@ class People:
             )
             fix = "They are scaled down, so counts and sums come out low."
             findings.append(Finding(Topic.OVER_MAX_ROWS, problem, fix, table.name, None, over))
-        if isinstance(table.whose, ForeignKey) and self.asker.policy.database:
-            findings += self._matches(entry, table.whose)
-        links = (e.table.whose for e in self.schema.values())
-        referring = {link.referenced: link for link in links if isinstance(link, ForeignKey)}
-        for link in referring.values():
-            if self.schema[fold(link.table)] is entry:
-                findings += self._repeats(entry, link)
+        if isinstance(table.whose, ForeignKey) and fold(table.whose.table) in self._unsound:
+            self._unsound.add(fold(table.name))  # its keys are shared because those above are
+            return people, findings
+        findings += self._of_keys(entry)
+        if any(finding.topic is Topic.SHARED_KEY for finding in findings):
+            self._unsound.add(fold(table.name))
         return people, findings
 
-    def _repeats(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
-        key = _listed([entry.stored[fold(name)].name for name in link.key])
-        examples = {name: self._text(first, entry, link.key) for name, first in _EXAMPLES.items()}
-        query = _over(self._keys_of(link), _REPEATS, **examples)
-        [(shared, first_shared, repeated, first_repeated)] = self.asker.rows(query)
-        if shared:
-            yield _shared(entry, key, shared, first_shared)
-        if repeated:
-            keys = counted(repeated, "key is", "keys are")
-            problem = f"{keys} on more than one row{such_as(first_repeated)}."
-            fix = "That is private, but a join on such a key repeats rows."
-            yield Finding(Topic.DUPLICATE_KEY, problem, fix, entry.table.name, key, repeated)
+    def _of_keys(self, entry: TableSchema) -> Iterator[Finding]:
+        """Keys are found to be shared by the very queries that keep a version from being used."""
+        policy, link = self.asker.policy, entry.table.whose
+        types = {
+            e.table.name: {c.name: c.type for c in e.stored.values()} for e in self.schema.values()
+        }
+        if isinstance(link, ForeignKey) and policy.database:
+            matches = shared_matches(policy, types, entry.table)
+            if any(entry.stored[via].type == "VARCHAR" for via, _ in link.pairs):
+                yield from self._shared(entry, link.via, link, matches)
+        links = (e.table.whose for e in self.schema.values())
+        for key, link in {k.referenced: k for k in links if isinstance(k, ForeignKey)}.items():
+            if self.schema[key[0]] is entry:
+                yield from self._shared(entry, link.key, link, shared_keys(policy, types, key))
+                yield from self._repeats(entry, link)
 
-    def _matches(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
-        if all(entry.stored[via].type != "VARCHAR" for via, _ in link.pairs):
-            return
-        own = [column(via, "t") for via in link.via]
-        distinct = select(own, aliased(source_table(entry.table.name), "t")).distinct()
-        keys, equal = aliased(self._keys_of(link), "k"), self._equal(link)
-        matches = template(_MATCHES, distinct=aliased(distinct, "t"), keys=keys, equal=equal)
-        matches.set("group", exp.Group(expressions=own))
-        query = _over(exp.Subquery(this=matches), "SELECT count(*), min(id)")
-        [(shared, first)] = self.asker.rows(query)
-        if shared:
-            yield _shared(entry, _listed(link.via), shared, first)
+    def _shared(
+        self, entry: TableSchema, names: Sequence[str], link: ForeignKey, keys: exp.Select
+    ) -> Iterator[Finding]:
+        parent, order = self.schema[fold(link.table)], link.referenced[1]
+        id_ = self._id(parent, link.key, lambda name: column(f"k{order.index(fold(name))}"))
+        rows = select([named(id_, "id")], aliased(keys, "found")).subquery()
+        example = self._text("min(id)", parent, link.key)
+        [(count, first)] = self.asker.rows(_over(rows, "SELECT count(*), $x", x=example))
+        if count:
+            problem = f"{counted(count, 'key belongs', 'keys belong')} to more than one person"
+            problem += f"{such_as(first)}."
+            yield Finding(
+                Topic.SHARED_KEY, problem, _UNSHARE, entry.table.name, _listed(entry, names), count
+            )
+
+    def _repeats(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
+        example = self._text("min(id)", entry, link.key)
+        [(count, first)] = self.asker.rows(_over(self._keys_of(link), _REPEATS, example=example))
+        if count:
+            problem = (
+                f"{counted(count, 'key is', 'keys are')} on more than one row{such_as(first)}."
+            )
+            fix, key = (
+                "That is private, but a join on such a key repeats rows.",
+                _listed(entry, link.key),
+            )
+            yield Finding(Topic.DUPLICATE_KEY, problem, fix, entry.table.name, key, count)
 
     def _text(self, value: str, entry: TableSchema, names: Sequence[str]) -> Expr:
         type_ = entry.stored[fold(names[0])].type if len(names) == 1 else "VARCHAR"
@@ -161,12 +178,14 @@ class People:
         keys = aliased(self._keys_of(whose), "k")
         return rows.join(keys, on=self._equal(whose), join_type="left").subquery()
 
-    def _id(self, entry: TableSchema, names: Sequence[str]) -> Expr:
+    def _id(
+        self, entry: TableSchema, names: Sequence[str], cell: Callable[[str], Expr] = _of_row
+    ) -> Expr:
         """One value to show for a key. It is NULL if any of the key's columns is."""
         if len(names) == 1:
-            return column(names[0], "t")
-        texts = (self.asker.text(column(n, "t"), entry.stored[fold(n)].type) for n in names)
-        whole = combine(exp.And, (template("NOT $x IS NULL", x=column(n, "t")) for n in names))
+            return cell(names[0])
+        texts = (self.asker.text(cell(n), entry.stored[fold(n)].type) for n in names)
+        whole = combine(exp.And, (template("NOT $x IS NULL", x=cell(n)) for n in names))
         joined = call("concat_ws", literal(", "), *texts)
         return template("CASE WHEN $whole THEN $joined END", whole=whole, joined=joined)
 
@@ -179,7 +198,8 @@ class People:
         return combine(exp.And, equal)
 
 
-def _listed(names: Sequence[str]) -> str:
+def _listed(entry: TableSchema, names: Sequence[str]) -> str:
+    names = [entry.stored[fold(name)].name for name in names]
     return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
@@ -188,13 +208,3 @@ def _over(rows: Expr, text: str, **values: object) -> exp.Select:
     query = template(text, **values)
     assert isinstance(query, exp.Select)
     return query.from_(rows.copy(), copy=False)
-
-
-def _shared(entry: TableSchema, key: str, count: int, first: str | None) -> Finding:
-    keys = counted(count, "key belongs", "keys belong")
-    problem = f"{keys} to more than one person{such_as(first)}."
-    fix = (
-        "Rows that refer to such a key are about several people, so the promise does not hold. "
-        "Correct the keys, or refer to a column that is unique."
-    )
-    return Finding(Topic.SHARED_KEY, problem, fix, entry.table.name, key, count)

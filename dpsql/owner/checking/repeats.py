@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import duckdb
 from sqlglot import exp
 
 from dpsql.owner import toml
@@ -70,11 +71,13 @@ def check_repeats(
 ) -> Iterator[Finding]:
     """`units` are the folded names of the columns that name the person in other tables."""
     meant = meanings(entry.table.name, [found.name for found in entry.stored.values()])
-    spreads = [
-        _spread(asker, entry, found, meant[found.name])
-        for found in entry.stored.values()
-        if _may_name_people(found, meant[found.name])
-    ]
+    spreads = []
+    for found in (c for c in entry.stored.values() if _may_name_people(c, meant[c.name])):
+        try:
+            spreads.append(_spread(asker, entry, found, meant[found.name]))
+        except duckdb.Error:  # a column may be hidden because it cannot be read
+            if not found.declared.hidden:
+                raise
     # Where each row has a patient of its own, a `doctor_id` that repeats is someone else's.
     distinct = (s for s in spreads if not s.repeated and s.values >= _NEARLY_ALL * rows)
     is_settled = any(s.is_personal or (s.is_own_id and s.meaning.is_person) for s in distinct)
@@ -120,7 +123,7 @@ def _settled_by(asker: Asker, entry: TableSchema, spread: _Spread) -> Sequence[s
 
     A postcode settles the town and the state too, but the town alone settles both.
     """
-    others = [c for c in entry.stored.values() if c is not spread.column and can_be_key(c.type)]
+    others = [c for c in entry.visible.values() if c is not spread.column and can_be_key(c.type)]
     if spread.values < _ENOUGH or len(others := others[:_MOST_COMPARED]) < 2:
         return []
     rows, key = _filled(entry, spread.column.name), column(spread.column.name)

@@ -31,7 +31,7 @@ class _Test:
 
 
 def check_values(asker: Asker, entry: TableSchema) -> tuple[int, list[Finding]]:
-    """The number of rows too. Every visible column is read, so that a damaged one shows."""
+    """The number of rows too."""
     name, visible = entry.table.name, entry.visible.values()
     tests = [test for found in visible for test in _tests(found)]
     items = [template("count(*)")]
@@ -40,7 +40,8 @@ def check_values(asker: Asker, entry: TableSchema) -> tuple[int, list[Finding]]:
         least = template("min($cell) FILTER (WHERE $fails)", cell=cell, fails=test.fails)
         items.append(template("count(*) FILTER (WHERE $fails)", fails=test.fails))
         items.append(asker.text(least, test.column.type))
-    items += (call("count", column(found.name)) for found in visible)
+    if asker.policy.url:  # so that a column that fails shows. On DuckDB every cell has been read.
+        items += (call("count", column(found.name)) for found in visible)
     [(rows, *results)] = asker.rows(select(items, source_table(name)))
     findings = []
     for test, count, example in zip(tests, results[::2], results[1::2], strict=False):
