@@ -2,12 +2,13 @@
 
 A process holds a shared `flock` on each folder that it uses, and the system frees that however the
 process ends. Whoever can get an exclusive one may remove the folder. No lock is ever waited for,
-so a process that is paused holds up no other.
+so a process that is paused holds up no other. Windows has no such lock, so there a folder is
+removed only by the process that made it.
 """
 
-import fcntl
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -35,16 +36,21 @@ def new_folder(parent: str, prefix: str) -> tuple[str, int]:
             return folder, lock
 
 
-def hold(folder: str, how: int = fcntl.LOCK_SH) -> int | None:
-    """The descriptor that holds a folder, or None if that is gone or is being removed."""
+def hold(folder: str, *, alone: bool = False) -> int | None:
+    """The descriptor that holds a folder, or None if that is gone or cannot be held now."""
+    if sys.platform == "win32":
+        return os.open(os.devnull, os.O_RDONLY) if os.path.isdir(folder) and not alone else None
+    import fcntl
+
     try:
         lock = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except FileNotFoundError:
         return None
     with ExitStack() as unless_held, suppress(BlockingIOError, FileNotFoundError):
         unless_held.callback(os.close, lock)
-        fcntl.flock(lock, how | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(lock), os.stat(folder)):
+        fcntl.flock(lock, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        found = os.fstat(lock)
+        if os.path.samestat(found, os.stat(folder)) and (not alone or found.st_uid == os.geteuid()):
             unless_held.pop_all()
             return lock
     return None
@@ -59,7 +65,7 @@ def remove_unheld(parent: str, is_wanted: Callable[[str], bool]) -> None:
 
 
 def _remove_if_unheld(folder: str) -> None:
-    if os.lstat(folder).st_uid != os.geteuid() or (lock := hold(folder, fcntl.LOCK_EX)) is None:
+    if (lock := hold(folder, alone=True)) is None:
         return
     try:
         # Renamed first, so that a kill leaves no half of a folder under the name of a whole one.

@@ -1,4 +1,3 @@
-import fcntl
 import os
 
 import pytest
@@ -26,7 +25,7 @@ def test_a_maker_that_is_paused_holds_up_no_other_and_then_takes_theirs(tmp_path
 def test_a_remover_that_is_paused_holds_up_no_other(tmp_path):
     store = Store(tmp_path)
     folder = store.entry("t", "1", "", writing("old")).folder
-    lock = hold(str(folder), fcntl.LOCK_EX)
+    lock = hold(str(folder), alone=True)
     assert (store.entry("t", "1", "", writing("new")).folder / "rows").read_text() == "new"
     os.close(lock)
 

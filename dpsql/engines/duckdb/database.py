@@ -1,7 +1,7 @@
 """The owner's DuckDB file, and its versions."""
 
-import fcntl
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +43,10 @@ def attach_fixed(
     """Raises BlockingIOError if another program has the file open for writing."""
     file, *log = files_of(policy)
     with open(file, "rb") as stream:
-        fcntl.lockf(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)  # as DuckDB's own readers do
+        if sys.platform != "win32":  # where it could not have been opened
+            import fcntl
+
+            fcntl.lockf(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)  # as DuckDB's own readers do
         # The log is first, as closing the file after its copy frees that lock.
         names = dict.fromkeys(log, f"{_FILE}.wal") | {file: _FILE}
         fixed = fix(store, str(policy.database), token, names)
