@@ -191,7 +191,7 @@ class SparkEngine(TranslatingEngine):
 
     def _open(self, table: Table, spark: Session) -> None:
         try:
-            found = call(partial(self._readers[fold(table.name)].find, spark, to_read=False), spark)
+            found = call(partial(self._readers[fold(table.name)].find, spark), spark)
         except Fault as fault:
             problem = "is not found by Spark" if fault.condition in _MISSING else "cannot be read"
             fix = (
@@ -239,7 +239,9 @@ class SparkEngine(TranslatingEngine):
         spark, reader, view = self._session(visit), self._readers[fold(table.name)], new_name()
         problem = "has changed, and cannot be read as it was"
         try:
-            found = call(partial(reader.find, spark, to_read=True), spark)
+            if isinstance(reader, Files):
+                reader.update(spark)
+            found = call(partial(reader.find, spark), spark)
             if found.types == self._types[table.name]:
                 visit.ending.callback(tidy, partial(_drop, spark, view))
                 version, is_small = call(partial(_create, view, found, table), spark)

@@ -86,13 +86,16 @@ class Files:
         self._opening, self._store = threading.Lock(), store
         self._state = self._open({}, fixing=False)
 
-    def find(self, spark: Session, *, to_read: bool) -> Found:
-        fixing = to_read and is_here(spark)
+    def update(self, spark: Session) -> None:
+        """Open the version that the next statement is to read."""
+        fixing = is_here(spark)
         with self._opening:
             source = self._state.source
             if token_of(source.files()) != source.token or (fixing and not self._state.entry):
                 self._state = self._open(dict(self._state.types), fixing=fixing)
-            state = self._state
+
+    def find(self, spark: Session) -> Found:
+        state = self._state
         if (found := state.found.get(id(spark))) is None:
             parts = [(part.read(spark), part.columns) for part in state.parts]
             size = sum(os.path.getsize(file) for part in state.parts for file in part.files)

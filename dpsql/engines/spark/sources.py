@@ -94,6 +94,7 @@ class Native:
         table = shaping.table
         self._source, self._shaping = table.source, shaping
         self.is_named = not is_uri(table.source)
+        self._is_plain = False  # found to be in no Delta table or the like
         if self.is_named:
             return
         if "{" in table.source:
@@ -105,12 +106,13 @@ class Native:
             fix = "Convert it to Parquet, or name a table of Spark's catalog that reads it."
             raise table.place.at("source").error("is a URI of text, and not of Parquet", fix)
 
-    def find(self, spark: Session, *, to_read: bool) -> Found:
+    def find(self, spark: Session) -> Found:
         if self.is_named:
             frame = spark.table(self._source)
         else:
-            if not to_read:  # so only when the policy is opened
+            if not self._is_plain:
                 refuse_lakehouse(self._shaping.table, _upwards(self._source), partial(_has, spark))
+                self._is_plain = True
             # Without this option, the columns would be those of whichever file came first.
             frame = spark.read.option("mergeSchema", "true").parquet(self._source)
         shaped = self._shaping.shaped([(frame, [*map(columns.of_field, frame.schema)])])
