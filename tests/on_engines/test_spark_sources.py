@@ -106,7 +106,7 @@ def test_text_files_are_read_as_on_duckdb(tmp_path):
         f'id;note;paid;on;big\n1;"two\n7;x;1;;\nlines";1,5;31.01.2024;{10**30}\n'
         '2;?;NA;;1\n3;5" nail\n'
     )
-    assert_as_on_duckdb(tmp_path, "t.csv")
+    assert_as_on_duckdb(tmp_path, "t.csv", "csv.stray_quotes = false")
     (tmp_path / "t.jsonl").write_text('{"id": 1, "at": "12:30:00"}\nbroken\n{"id": 2}\n')
     assert_as_on_duckdb(tmp_path, "t.jsonl")
 
