@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import dpsql
-from benchmarks.speed import events, growth, ledger, small, tpch
+from benchmarks.speed import events, files, growth, ledger, small, tpch
 from benchmarks.speed.timing import Ratio
 
 
@@ -33,6 +33,8 @@ def ratios(size: Size, work: Path, tpch_queries: Path | None) -> Iterator[Ratio]
         warnings.simplefilter("ignore", dpsql.Warning)
         yield from events.one_row_each(work, size.rows, size.turns)
         yield from events.person_level(work, size.rows, size.turns)
+        yield from files.long(work, min(size.rows, 2_000_000), size.turns)
+        yield from files.wide(work, min(size.rows // 200, 1000), size.turns)
         yield from tpch.ratios(work, size.scale, tpch_queries, size.turns)
         yield from small.queries(work, size.turns)
         yield from small.cold_start(work, size.turns)

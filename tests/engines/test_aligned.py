@@ -55,6 +55,11 @@ def test_names_that_one_space_parts(engine):
     assert rows(engine(policy=pinning(opened))) == [(1, 30, 50000), (2, 41, 700), (10, 101, 123456)]
 
 
+def test_single_spaces_and_decimal_commas(engine):
+    assert rows(engine("identifier x\n1 5\n2 6\n")) == [(1, 5), (2, 6)]
+    assert rows(engine("name  pay\nAnn   1,5\nBob  20,25\n")) == [("Ann", 1.5), ("Bob", 20.25)]
+
+
 def test_a_line_whose_cells_cannot_be_told_apart_changes_only_itself(engine):
     policy, text = pinning(engine(SAVED["to the left"])), SAVED["to the left"]
     with pytest.raises(PolicyError, match="line 6 of"):

@@ -95,3 +95,5 @@ def test_an_address_or_a_poem_is_one_cell(engine):
     cells = ["12 Main St\nSpringfield, IL", "Roses, red\nViolets, blue\n\nSugar, sweet"]
     text = "id,note\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells))
     assert rows(engine(text)) == list(enumerate(cells))
+    assert rows(engine(f'name,address\nAnn,"{cells[0]}"\n')) == [("Ann", cells[0])]
+    assert rows(engine('id,name,a,b\n1,"x\ny",2,3\n')) == [(1, "x\ny", 2, 3)]

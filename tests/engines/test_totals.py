@@ -20,6 +20,7 @@ CLOSING = {
     "a footnote below": "Razem;;5921,25\n\nSource: payroll\n",
     "a mean below": "Razem;156;5921,25\nSrednia;39;1480,31\n",
     "a footnote alone": "Figures are before tax\n",
+    "a formula with no result": "Gesamt;;\n",
     "Total, whatever its numbers": "Total;;9999\n",
 }
 
@@ -70,6 +71,11 @@ def test_subtotals_are_refused_until_the_policy_has_their_label(engine, label, s
 def test_a_person_who_may_well_have_the_sum_or_the_mean_is_read(engine, pay):
     opened = engine("id,pay\n" + "".join(f"{i},{n}\n" for i, n in enumerate(pay, 1)))
     assert tuple(n for _, n in rows(opened)) == pay
+
+
+def test_a_label_or_a_sentence_that_others_have_too_is_a_persons(engine):
+    assert len(rows(engine("grade,n\naverage,5\ngood,9\naverage,2\n"))) == 3
+    assert len(rows(engine("said,n\nI do not know,\nyes,9\nNot at all,\n"))) == 3
 
 
 def test_the_owner_may_say_that_it_is_a_person_and_a_public_table_is_left_alone(engine):

@@ -262,6 +262,15 @@ def test_a_dialect_is_pinned_so_that_nothing_is_left_to_guess():
     assert exactly("SELECT COUNT(*) FROM t WHERE größe = 1234.5 AND day = '2025-01-31'") == [(1,)]
 
 
+def test_aligned_columns_are_drafted_and_a_total_below_them_is_asked_about():
+    text = "user_id  home town  paid\n" + "".join(f"{i:<8} New York   {i + 5}\n" for i in range(9))
+    files = save({"t.txt": f"{text}Razem               81\n".encode()})
+    with pytest.raises(dpsql.PolicyError, match=r"--csv 't\.footer = 1'"):
+        drafted(files)
+    assert drafted(files, csv=["t.footer = 1"])["t"]["csv"]["delimiter"] == "spaces"
+    assert exactly("""SELECT COUNT(*) FROM t WHERE "home town" = 'New York'""") == [(9,)]
+
+
 def test_a_column_that_a_stray_cell_made_text_is_pointed_out():
     rows = "".join(f"{i},{i if i else 'ten'},{i:05},x{i}\n" for i in range(9))
     drafted(save({"t.csv": f"user_id,n,zip,word\n{rows}".encode()}))

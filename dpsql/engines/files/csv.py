@@ -6,18 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 
 from dpsql.engines.embedded import Connection
-from dpsql.engines.files.dialect import (
-    NUMERIC,
-    SEP_LINE,
-    Aligned,
-    Dialect,
-    commonest,
-    guess_dialect,
-)
+from dpsql.engines.files import dialect as dialects
+from dpsql.engines.files.dialect import NUMERIC, SEP_LINE, Aligned, Dialect, has_numbers
 from dpsql.engines.files.text import File, Line
 from dpsql.engines.files.values import MISSING, POINT
 from dpsql.policy.csv import AmbiguityError, CsvFormat, Setting
-from dpsql.policy.model import Unit
+from dpsql.policy.model import Nobody, Unit
 from dpsql.sql.types import fold
 
 HEAD = 100  # lines that the dialect and the header are guessed from
@@ -29,17 +23,18 @@ _Head = Sequence[tuple[int, list[str]]]  # the first rows, with their numbers
 
 @dataclass(frozen=True)
 class Rows:
+    file: File
     lines: Iterator[Line]  # one for each row
     dialect: Dialect
     names: tuple[str, ...]  # none if the file is empty
     format: CsvFormat  # the settings that pin it
 
 
-def read_csv(cursor: Connection, file: File, scratch: str) -> Rows:
+def read_csv(cursor: Connection, file: File, sample: str) -> Rows:
     csv, encoding = file.table.csv, file.encoding()
     file.pinned = None not in (csv.delimiter, csv.encoding, csv.quote, csv.skip)
     head = [text for _, text in islice(file.lines(encoding), HEAD) if text.strip()]
-    dialect, lines = guess_dialect(cursor, file, head, scratch), file.lines(encoding)
+    dialect, lines = dialects.guess_dialect(cursor, file, head, sample), file.lines(encoding)
     escape = None if dialect.escape == dialect.quote else dialect.escape
     found = CsvFormat(dialect.delimiter, encoding, quote=dialect.quote, escape=escape)
     if isinstance(dialect, Aligned):
@@ -50,8 +45,8 @@ def read_csv(cursor: Connection, file: File, scratch: str) -> Rows:
 
 def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: CsvFormat) -> Rows:
     """Without titles, empty rows, and the header where it comes again."""
-    table, blank = file.table, f" \t\x1a{dialect.quote}{dialect.delimiter[:1]}"
-    blank = " \t\x1a" if isinstance(dialect, Aligned) else blank
+    table, file.has_totals = file.table, not isinstance(file.table.whose, Nobody)
+    blank = " \t\x1a" + (dialect.quote + dialect.delimiter) * (not isinstance(dialect, Aligned))
     lines = (line for line in lines if line[1].strip(blank))
     head = dict(islice(lines, HEAD))
     cells = [(n, dialect.cells(text)) for n, text in head.items() if not SEP_LINE.match(text)]
@@ -66,7 +61,7 @@ def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: Csv
         names = _names([name[0].strip('"') for name in dialect.header])
     trim = re.compile(f"{re.escape(header)}|{_TRIM}" if names[1:] else "(?!)").fullmatch
     rows = (line for line in chain(below, lines) if not trim(line[1]))
-    return Rows(rows, dialect, names, replace(found, skip=number - (not table.csv.names)))
+    return Rows(file, rows, dialect, names, replace(found, skip=number - (not table.csv.names)))
 
 
 def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Line]:
@@ -78,9 +73,8 @@ def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Lin
             file.refuse_unless_pinned(begun[0][0], "opens a quote that is not closed")
             yield from begun
             begun = []
-        if (begun or quote in text) and patterns["open"].fullmatch(
-            quote * bool(begun) + text + end
-        ):
+        rest = quote + text if begun else text
+        if quote in rest and patterns["open"].fullmatch(rest + end):
             begun.append((number, text))
         elif begun:
             yield begun[0][0], "\n".join([*(part for _, part in begun), text])
@@ -106,12 +100,15 @@ def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
 def _are_rows(text: str, rows: Rows) -> bool:
     """Whether most lines have a row's cells, and a number where the joined row has one."""
     width, cut = len(rows.names), rows.dialect.cells
+    prose = f"{rows.dialect.delimiter} "  # as in an address, unless the first line is so too
+    text = text if prose in text.partition("\n")[0] else text.replace(prose, " ")
     lines = [cut(line) for line in text.split("\n") if line.strip()]
     places = [i for i, cell in enumerate(cut(text)) if NUMERIC.fullmatch(cell)]
     whole = [len(row) >= width >= _reach(row) for row in lines]
-    agree = [len(r) > 1 and _has_numbers([r[i] for i in places if i < len(r)]) for r in lines]
+    agree = [len(r) > 1 and has_numbers([r[i] for i in places if i < len(r)]) for r in lines]
     alike = agree if places and width > 1 else whole
-    is_most = 2 * sum(alike) > len(lines) and ((alike[0] and alike[-1]) or sum(alike) > 3)
+    ends = all(alike[i] and whole[i] for i in (0, -1))
+    is_most = 2 * sum(alike) > len(lines) and (ends or sum(alike) > 3)
     return is_most or sum(whole) > max(10, 0.8 * len(lines))
 
 
@@ -125,11 +122,10 @@ def _header(file: File, head: _Head, known: set[str]) -> tuple[int, tuple[str, .
         start = next((i for i, row in enumerate(rows) if 2 * len(row) > len(csv.names)), 0)
         is_row = list(map(fold, rows[start])) != list(map(fold, csv.names))
         return head[start][0] - is_row if csv.skip is None else csv.skip, ()
-    width = commonest(map(_reach, rows))[0]
+    width = dialects.commonest(map(_reach, rows))[0]
     named = [i for i, row in enumerate(rows) if known and known <= set(map(fold, row))]
-    wide = (
-        i for i, r in enumerate(rows) if 2 * sum(map(bool, r)) > width and not _is_title(head[i:])
-    )
+    wide = (i for i, row in enumerate(rows) if 2 * sum(map(bool, row)) > width)
+    wide = (i for i in wide if not _is_title(head[i:]))
     start = 0 if csv.skip is not None else next(chain(named, wide), 0)
     number, header = head[start]
     if csv.skip is None and not named and not _is_header(header, rows[start + 1 :]):
@@ -159,9 +155,9 @@ def _is_header(header: list[str], below: list[list[str]]) -> bool:
     below = [row for row in below if row != header]
     recurs = any(a and a == b for row in below for a, b in zip(header, row, strict=False))
     # A title or a heading over several columns has gaps where the header under it has none.
-    under = below[0] if below and not _has_numbers(below[0]) else []
+    under = below[0] if below and not has_numbers(below[0]) else []
     has_gaps = sum(map(bool, header[1:])) < sum(map(bool, under[1:]))
-    return not (_has_numbers(header) or recurs or has_gaps or any(map(EMAIL.fullmatch, header)))
+    return not (has_numbers(header) or recurs or has_gaps or any(map(EMAIL.fullmatch, header)))
 
 
 def _names(header: list[str]) -> tuple[str, ...]:
@@ -172,10 +168,6 @@ def _names(header: list[str]) -> tuple[str, ...]:
         name = next(n for i in count() if fold(n := f"{name}_{i}" if i else name) not in names)
         names[fold(name)] = name
     return tuple(names.values())
-
-
-def _has_numbers(row: list[str]) -> bool:
-    return any(map(NUMERIC.fullmatch, row))
 
 
 def _reach(row: list[str]) -> int:

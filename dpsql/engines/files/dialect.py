@@ -1,5 +1,6 @@
 """How a line is cut into cells. Only the line itself and the header have a say in that."""
 
+import glob
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,8 +18,7 @@ SEP_LINE = re.compile(r'(?i)"?sep=([^"])\W*$')  # by which Excel is told the del
 NUMERIC = re.compile(rf"[-+]?\.?\d[\d.,:/ T{POINT}-]*")  # a number, date or time
 _QUOTED = r'(?<![^\n,;\t| ])"(?:[^"]|"")*+"(?![^\n,;\t| ])'
 _WORD, _PHRASE = r'"[^"]*"|\S+', r'"[^"]*"|\S+(?: [^\s"]\S*)*'
-_SNIFF = """SELECT Quote, Escape
-    FROM sniff_csv(?, delim = ?, quote = ?, all_varchar = true, ignore_errors = true)"""
+_SNIFF = "SELECT Escape FROM sniff_csv(?, delim = ?, quote = ?, ignore_errors = true)"
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,9 @@ class Dialect:
         return any(self.quote in c and not self.patterns["quoted"].fullmatch(c) for c in cells)
 
     def cells(self, line: str) -> list[str]:
-        q, cells = self.quote, self.split(line)
-        return [
-            c[1:-1].replace(self.escape + q, q) if c[:1] == q == c[1:][-1:] else c for c in cells
-        ]
+        quote, escaped = self.quote, self.escape + self.quote
+        cells = ((cell, cell[:1] == quote == cell[1:][-1:]) for cell in self.split(line))
+        return [c[1:-1].replace(escaped, quote) if is_quoted else c for c, is_quoted in cells]
 
 
 @dataclass(frozen=True)
@@ -62,28 +61,26 @@ class Aligned(Dialect):
 
     def split(self, line: str) -> list[str]:
         found, words = list(re.finditer(_PHRASE, line)), re.findall(_WORD, line)
-        above = [
-            [h for h in self.header if h.start() < f.end() and f.start() < h.end()] for f in found
-        ]
-        placed = {names[0]: f[0] for names, f in zip(above, found, strict=True) if len(names) == 1}
-        if len(placed) == len(found) < self.width:
+        placed: dict[re.Match[str], str] = {}
+        for cell in found:
+            above = [h for h in self.header if h.start() < cell.end() and cell.start() < h.end()]
+            placed |= {above[0]: cell[0]} if len(above) == 1 else {}
+        if len(placed) == len(found) < self.width and ("  " in line or len(words) < self.width):
             return [placed.get(name, "") for name in self.header]
-        if len(words) == self.width or len(found) == self.width or not self.header:
-            return words if len(words) == self.width else [f[0] for f in found]
+        if self.width in (len(words), len(found)) or not self.header:
+            return words if len(words) == self.width else [cell[0] for cell in found]
         return [line] * (self.width + 1)  # its cells cannot be told apart, so it is malformed
 
     def under(self, header: str, known: Iterable[str], *, pinned: bool) -> "Aligned":
         """A name has a space if it is `known`, or if wider gaps give as many names as cells."""
-        is_wide = not pinned and len(re.findall(_PHRASE, header)) == self.width
-        names = [
-            *sorted(map(re.escape, known), key=len, reverse=True),
-            _PHRASE if is_wide else _WORD,
-        ]
+        is_wide = not pinned and len(re.findall(_PHRASE, header)) == self.width > 1
+        names = sorted(map(re.escape, known), key=len, reverse=True)
+        names.append(_PHRASE if is_wide else _WORD)
         found = tuple(re.finditer(r"(?!\S)|".join(names), header, re.IGNORECASE))
         return Aligned(ALIGNED, width=len(found), header=found)
 
 
-def guess_dialect(cursor: Connection, file: File, head: Sequence[str], scratch: str) -> Dialect:
+def guess_dialect(cursor: Connection, file: File, head: Sequence[str], sample: str) -> Dialect:
     csv, first = file.table.csv, head[0] if head else ""
     said = SEP_LINE.match(first)
     delimiter = csv.delimiter or (said[1] if said else _delimiter(file, head))
@@ -93,13 +90,21 @@ def guess_dialect(cursor: Connection, file: File, head: Sequence[str], scratch: 
     quote = csv.quote or ("'" if re.match("'[^']*'", first) else '"')
     if csv.quote or not any(f"\\{quote}" in line for line in head):
         return Dialect(delimiter, quote, csv.escape or quote)
-    (sample := Path(scratch, "head.csv")).write_text("\n".join(head), "utf-8")
-    [(_, escape)] = cursor.execute(_SNIFF, [str(sample), delimiter, quote]).fetchall()
+    Path(sample).write_text("\n".join(head), "utf-8")
+    [(escape,)] = cursor.execute(_SNIFF, [glob.escape(sample), delimiter, quote]).fetchall()
     return Dialect(delimiter, quote, escape if escape == "\\" else quote)
 
 
 def commonest(widths: Iterable[int]) -> tuple[int, int]:
     return max(Counter(widths).items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def has_numbers(row: Iterable[str]) -> bool:
+    return any(map(NUMERIC.fullmatch, row))
+
+
+def _run(flags: Iterable[bool]) -> int:
+    return max(sum(run) for _, run in groupby(flags))
 
 
 def _delimiter(file: File, head: Sequence[str]) -> str:
@@ -109,18 +114,17 @@ def _delimiter(file: File, head: Sequence[str]) -> str:
     """
     lines = re.sub(_QUOTED, "text", "\n".join(head)).split("\n")
     scores: dict[str, tuple[int, int, bool]] = {}
-    for mark in (*",;\t|", ALIGNED):
-        rows = [re.findall(_PHRASE, x) if mark == ALIGNED else x.split(mark) for x in lines]
+    for mark in ",;\t|":
+        rows = [[cell.strip() for cell in line.split(mark)] for line in lines]
         width, count = commonest(map(len, rows))
-        run = max(sum(cut) for _, cut in groupby(len(row) > 1 for row in rows))
-        named = any(
-            len(r) >= width and not any(NUMERIC.fullmatch(c.strip()) for c in r) for r in rows
-        )
-        if mark == ALIGNED and width > 1 and all(2 * score[0] < run for score in scores.values()):
-            return ALIGNED
-        # With short rows the commonest width may be one, but then the first line is wider.
-        if mark != ALIGNED and max(width, len(rows[0])) > 1:
-            scores[mark] = (run, count, named)
+        is_named = any(len(row) >= width and not has_numbers(row) for row in rows)
+        if width > 1 or len(rows[0]) > 1:  # with short rows, the commonest width may be one
+            scores[mark] = (_run(len(row) > 1 for row in rows), count, is_named)
+    gaps = [bool(re.search(r"[^\s,;|]  +[^\s,;|]", line)) for line in lines]
+    is_gapped = 2 * sum(gaps) >= len(gaps) and all(_run(gaps) > s[0] for s in scores.values())
+    is_even = len({len(line.split()) for line in lines}) == 1 and " " in lines[0].strip()
+    if is_gapped or (is_even and not scores and lines[1:] and has_numbers(lines[-1].split())):
+        return ALIGNED
     if len(best := [mark for mark in scores if scores[mark] == max(scores.values())]) > 1:
         problem = f"the cells of {file.path} may end at {best[0]!r} or {best[1]!r}"
         raise AmbiguityError(file.table.place, problem, [Setting("delimiter", m) for m in best])

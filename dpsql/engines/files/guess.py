@@ -8,7 +8,6 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from dpsql.engines.embedded import Connection, fetch
@@ -45,36 +44,29 @@ _TAGS = {
 _LIKE = r"""CASE WHEN regexp_full_match(x, '[1-9]\d{0,4}') THEN '1'
     WHEN regexp_full_match(x, '-?[1-9]\d{0,17}\.([1-9]|\d\d|\d{4,})') THEN '1.5'
     ELSE regexp_replace(x, ':[0-5]\d:[0-5]\d(\.\d+)?', ':00:00') END"""
-_IMPLIED = {
-    str: "VARCHAR",
-    float: "DOUBLE",
-    int: "BIGINT",
-    bool: "BOOLEAN",
-    dt.datetime: "TIMESTAMP",
-    dt.date: "DATE",
-    dt.time: "TIME",
-}
+_IMPLIED = {str: "VARCHAR", float: "DOUBLE", int: "BIGINT", bool: "BOOLEAN"}
+_IMPLIED |= {dt.datetime: "TIMESTAMP", dt.date: "DATE", dt.time: "TIME"}
+_KEYS = dict.fromkeys(NUMBERS, "decimal") | dict.fromkeys(MOMENTS, "date_format")
+_NO_WORD = re.compile(rf"{MISSING}|[^@]*\d[^@]*|[-+−]?inf(inity)?|true|false|t|f|yes|no")
 
 
 class Column:
-    def __init__(
-        self, table: Table, place: int, name: str, sample: set[str], pinned: str | None
-    ) -> None:
+    def __init__(self, table: Table, place: int, name: str, head: list[Any], pinned: str | None):
         self.table, self.place, self.name, self.csv = table, place, name, table.csv.of(name)
-        self.sample = sample = {cell.strip() for cell in sample if cell} - {""}
+        self.sample = {(row[place] or "").strip() for row in head} - {""}
         self.tags = Counter[frozenset[str]]()  # how many distinct cells have each set of tags
         self.layouts = [self.csv.date_format] if self.csv.date_format else [*_DATES, "%Y%m%d"]
         self.is_id = fold(name) in map(fold, table.own_ids)
         said = table.declared(name)
-        bounds = [b if isinstance(b, dt.date) else 0 for b in (said.min, said.max) if b is not None]
-        types = {dt.date if b else int for b in bounds} | {type(v) for v in said.values or ()}
+        bounds = (bound for bound in (said.min, said.max) if bound is not None)
+        types: set[type] = {dt.date if isinstance(bound, dt.date) else int for bound in bounds}
+        types |= {type(value) for value in said.values or ()}
         self.implied = next((name for type_, name in _IMPLIED.items() if type_ in types), None)
         # The type that the policy gives it whatever its cells are.
         is_open = self.is_id or self.implied in ("BIGINT", "DATE")
         self.declared = pinned or (None if is_open else self.implied)
         # One word makes a column text, whatever else it holds, which saves reading it all.
-        no_word = re.compile(rf"{MISSING}|[^@]*\d[^@]*|[-+−]?inf(inity)?|true|false|t|f|yes|no")
-        has_word = not all(map(no_word.fullmatch, sample - set(self.csv.missing or ())))
+        has_word = not all(map(_NO_WORD.fullmatch, self.sample - set(self.csv.missing or ())))
         self.type = self.declared or ("VARCHAR" if has_word and not self.implied else "")
 
     def count(self, *tags: str) -> int:
@@ -87,21 +79,14 @@ class Column:
     def open_key(self) -> str | None:
         """The key of `csv` that its type needs, if that is left to guess."""
         is_free = self.type == "VARCHAR" and not self.table.declared(self.name).values
-        key = (
-            "decimal"
-            if kind(self.type) in NUMBERS
-            else "date_format"
-            if kind(self.type) in MOMENTS
-            else "missing"
-        )
-        return key if (is_free or key != "missing") and getattr(self.csv, key) is None else None
+        key = _KEYS.get(kind(self.type), "missing" if is_free else None)
+        return key if key and getattr(self.csv, key) is None else None
 
     def reading(self, found: CsvFormat) -> Reading:
         """From the format alone, so that a policy which has it reads the same."""
         csv, listed = found.of(self.name), self.table.declared(self.name).values or ()
-        markers = tuple(
-            m for m in (MISSING_TEXT if csv.missing is None else csv.missing) if m not in listed
-        )
+        missing = MISSING_TEXT if csv.missing is None else csv.missing
+        markers = tuple(marker for marker in missing if marker not in listed)
         mark = max(".,", key=self.count) if self.type == "VARCHAR" else csv.decimal or "."
         return Reading(self.place, self.type, markers, mark, csv.date_format or ISO_DATE)
 
@@ -148,14 +133,10 @@ def guess_cells(
 def _survey(cursor: Connection, cells: str, columns: dict[int, Column]) -> None:
     """Tag each distinct cell with the ways in which it can be read."""
     tests = {tag: fits(pattern) for tag, pattern in _TAGS.items()}
-    tests["huge"] = (
-        "length(x) > 18 AND TRY_CAST(x AS BIGINT) IS NULL AND TRY_CAST(x AS HUGEINT) <> 0"
-    )
+    tests["huge"] = "TRY_CAST(x AS BIGINT) IS NULL AND TRY_CAST(x AS HUGEINT) <> 0"
     tests["iso"] = f"{values.iso('TIMESTAMP')} IS NOT NULL"
-    tests |= {
-        x: f"{values.strptime(x)} IS NOT NULL"
-        for x in {x for c in columns.values() for x in c.layouts}
-    }
+    for layout in {*_SHORT, *(layout for c in columns.values() for layout in c.layouts)}:
+        tests[layout] = f"{values.strptime(layout)} IS NOT NULL"
     tags = ", ".join(f"if({test}, {values.constant(tag)}, NULL)" for tag, test in tests.items())
     for markers in {c.csv.missing or () for c in columns.values()}:
         places = [i for i, c in columns.items() if (c.csv.missing or ()) == markers]
@@ -170,9 +151,8 @@ def _type(c: Column, marks: set[str], delimiter: str) -> str:
     integer, implied = "HUGEINT" if c.count("huge") else "BIGINT", c.implied
     if c.is_id:
         return integer if c.all("id") or (implied == "BIGINT" and not c.tags) else "VARCHAR"
-    if implied == "BIGINT" or (
-        not implied and any(map(c.all, c.csv.decimal or ".,")) and not c.count("code")
-    ):
+    are_numbers = any(map(c.all, c.csv.decimal or ".,")) and not c.count("code")
+    if implied == "BIGINT" or (are_numbers and not implied):
         mark = _decimal_mark(c, marks, delimiter, is_number=bool(implied))
         whole = ("integer" in tags and f"has {mark}" not in tags for tags in c.tags if mark in tags)
         return integer if all(whole) else "DOUBLE"
@@ -199,15 +179,13 @@ def _spelling(c: Column, marks: set[str], delimiter: str) -> str | tuple[str, ..
 
 def _decimal_mark(c: Column, marks: set[str], delimiter: str, *, is_number: bool) -> str:
     points, commas = c.count("."), c.count(",")
-    if c.csv.decimal or (
-        commas > points and (is_number or delimiter != ",")
-    ):  # "1,2" may be a list
+    is_no_list = is_number or delimiter != ","  # as "1,2" may be
+    if c.csv.decimal or (commas > points and is_no_list):
         return c.csv.decimal or ","
     if points > commas or not any("," in t and t & {"has .", "has ,"} for t in c.tags):
         return "."
-    if points == commas and (
-        len(marks) == 1 or not (c.count("has ,") or delimiter == ";" or marks)
-    ):
+    has_doubt = c.count("has ,") or delimiter == ";" or marks
+    if points == commas and (len(marks) == 1 or not has_doubt):
         return min(marks, default=".")
     raise c.ambiguous(f"the decimal mark in `{c.name}` may be a point or a comma", "decimal", ".,")
 
@@ -220,13 +198,8 @@ def _date_format(c: Column) -> str | None:
             problem = f"the dates in `{c.name}` may be {best} or {other}"
             raise c.ambiguous(problem, "date_format", (best, other))
     if c.count("short year") and not c.count("iso", best):
-        fitting = dict.fromkeys(_SHORT, 0)
-        for layout, cell in ((layout, cell) for layout in _SHORT for cell in c.sample):
-            with suppress(ValueError):
-                fitting[layout] += bool(dt.datetime.strptime(cell.partition(" ")[0], layout))
         problem = f"the dates in `{c.name}` have years of two digits, or another format"
-        raise c.ambiguous(
-            problem, "date_format", (x for x in _SHORT if fitting[x] == max(fitting.values()))
-        )
+        most = max(map(c.count, _SHORT))
+        raise c.ambiguous(problem, "date_format", (x for x in _SHORT if c.count(x) == most))
     c.require("date_format", "iso", best)
     return best if c.count(best) else None

@@ -27,8 +27,6 @@ def padded_ids(
         others = ((open_(policy.tables[k]), name) for k, name in group if k != fold(table.name))
         with suppress(PolicyError, duckdb.Error, OSError, UnicodeError):  # told of for that table
             if ours and ours <= set(scan.padded):
-                rest = [
-                    (described(cursor, s.query), name) for s, name in others if name not in s.padded
-                ]
+                rest = [(described(cursor, s.query), n) for s, n in others if n not in s.padded]
                 if {kind(t[n]) for t, name in rest for n in t if fold(n) == name} == {Kind.INTEGER}:
                     yield from ours

@@ -23,7 +23,8 @@ def read_json_lines(files: Sequence[File]) -> Iterator[Rows]:
     for file in files:
         found = CsvFormat(encoding=file.encoding(), names=names)
         file.pinned = None not in (file.table.csv.names, file.table.csv.encoding)
-        yield Rows(_lines(file, [fold(name.strip()) for name in names]), Dialect(), names, found)
+        lines = _lines(file, [fold(name.strip()) for name in names])
+        yield Rows(file, lines, Dialect(), names, found)
 
 
 def _keys(files: Sequence[File]) -> tuple[str, ...]:

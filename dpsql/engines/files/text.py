@@ -13,10 +13,10 @@ from dpsql.policy.model import Table
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 
-TOTAL = re.compile("(?i)(grand )?totals?:?")
 PACKED = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # how a workbook or an archive starts
 _GUESSED = ("ascii", "utf-8", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")
 _FOREIGN = re.compile("[À-ÿ]{4}|[ÂÃ][\xa0-\xbf]")  # another encoding, read as Windows-1252
+_ENCODINGS = [Setting("encoding", name) for name in ("utf-8", "cp1250", "cp1251", "cp1252")]
 codecs.register_error("dpsql", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
@@ -26,6 +26,7 @@ class File:
     path: str
     counts: str = "line"  # what the owner knows its lines as
     pinned: bool = False  # whether the policy says how it is written
+    has_totals: bool = False  # whether it holds people, and someone may have added them up
     length: int = 0  # rows so far, those that are left out too
     above: str = ""  # the last line that `skip` passes over
     faults: dict[str, Faults] = field(default_factory=dict)  # by cause
@@ -60,20 +61,17 @@ class File:
     def lines(self, encoding: str) -> Iterator[Line]:
         """Those below `skip`. An encoding that was guessed must fit them all."""
         skip, said = self.table.csv.skip or 0, self.table.csv.encoding
+        is_western = encoding == "cp1252" and not said
         with self._open("rt", encoding=encoding, errors="replace" if said else "dpsql") as stream:
-            for number, text in enumerate(stream, 1):
-                if not said and (
-                    "\udcff" in text or (encoding == "cp1252" and _FOREIGN.search(text))
-                ):
-                    choices = [
-                        Setting("encoding", e) for e in ("utf-8", "cp1250", "cp1251", "cp1252")
-                    ]
-                    problem = f"{self.at(number)} is in another encoding than {encoding}, it seems"
-                    raise AmbiguityError(self.table.place, problem, choices)
+            for number, line in enumerate(stream, 1):
+                if "\udcff" in line or (is_western and _FOREIGN.search(line)):
+                    problem = f"{self.at(number)} does not seem to be in {encoding}"
+                    raise AmbiguityError(self.table.place, problem, _ENCODINGS)
+                text = line.rstrip("\n").lstrip("\ufeff")
                 if number > skip:
-                    yield number, text.rstrip("\n").lstrip("\ufeff")
+                    yield number, text
                 else:
-                    self.above = text.rstrip("\n").lstrip("\ufeff")
+                    self.above = text
 
     def _open(self, mode: str, **options: str) -> Any:
         opener: Any = gzip.open if self.path.endswith(".gz") else open

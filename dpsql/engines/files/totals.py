@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from dpsql.engines.embedded import Connection, fetch
-from dpsql.engines.files.text import TOTAL, File
+from dpsql.engines.files.text import File
 from dpsql.engines.files.values import Reading, typed
 from dpsql.policy.csv import AmbiguityError, Setting
 
 _LABEL = re.compile(r"(?i)\b((sub|zwischen)?(total|sum|summe)s?|gesamt|average|avg|mean)\b")
 _NOTE = re.compile(r": | .+ |^[*`]")
-_BARE = "trim(regexp_replace(x, '[$€£%]', ''))"
+_BARE = "if(TRY_CAST(x AS DOUBLE) IS NULL, trim(regexp_replace(x, '[$€£%]', '')), x)"
 _SURE = 1e-4  # a row is refused if a person is less likely than this to have its numbers
 _CLOSING, _ODD, _LABELLED = 0.005, 0.03, 1e-5  # the factors by which other signs lower that chance
 
@@ -101,9 +101,11 @@ def _chance(above: Any, count: int, row: Any, closes: bool) -> float:
 
 
 def _note(texts: Sequence[Sequence[str | None]]) -> int:
-    """The first of the closing rows that are called Total, or have nothing but a sentence."""
-    for row in range(len(texts) - 1, 0, -1):
-        first, *rest = (cell or "" for cell in texts[row])
-        if not (TOTAL.fullmatch(first) or (rest and not any(rest) and _NOTE.search(first))):
-            return row + 1 if row + 1 < len(texts) else 0
-    return 1
+    """The first of the closing rows that alone have a total's label, or nothing but a sentence."""
+    signs = []
+    for first, *rest in texts:
+        label = _LABEL.fullmatch(re.sub(r"(?i)^grand |:$", "", first or ""))
+        is_bare = bool(rest) and not any(rest)
+        signs.append((label and label[0]) or (is_bare and bool(_NOTE.search(first or ""))))
+    start = max((row + 1 for row, sign in enumerate(signs) if not sign), default=1)
+    return next((row for row in range(start, len(texts)) if signs[row] not in signs[:start]), 0)

@@ -24,6 +24,7 @@ NUMBER = {
     for mark, other in (".,", ",.")
 }
 _ISO = r"\d{4}(-\d\d?-|/\d\d?/)\d\d?([ T]\d\d?:\d\d(:\d\d(\.\d+)?)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)?)?"
+_TRIMMED = "if(x LIKE ' %' OR x LIKE '% ' OR length(x) < strlen(x), trim(x), x)"  # trim is slow
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _FIELDS = {"%Y": r"\d{4}", "%f": r"\d+", **{f"%{code}": "[A-Za-z]+" for code in "aAbBp"}}
 
@@ -71,7 +72,7 @@ def alike(readings: Iterable[Reading]) -> dict[Reading, list[int]]:
     return groups
 
 
-def typed(readings: Iterable[Reading], rows: str, text: str = "trim(x)") -> str:
+def typed(readings: Iterable[Reading], rows: str, text: str = _TRIMMED) -> str:
     """The rows, with the value of each column c0, c1... as v0, v1..."""
     lists, items = [], list[str]()
     for group, (reading, places) in enumerate(alike(readings).items()):
@@ -90,7 +91,7 @@ def stacked(places: list[int], markers: Sequence[str], rows: str) -> str:
     return f"(SELECT file, number, i, {_present(markers)} AS x FROM {rows})"
 
 
-def _present(markers: Sequence[str], text: str = "trim(x)") -> str:
+def _present(markers: Sequence[str], text: str = _TRIMMED) -> str:
     """NULL if the cell is one of the markers."""
     listed = ", ".join(map(constant, ["", *markers]))
     return f"CASE WHEN replace({text}, '{POINT}', '.') NOT IN ({listed}) THEN {text} END"

@@ -35,14 +35,9 @@ def read_workbook(file: File) -> Rows:
         raise OSError from None  # damaged or locked, which is reported as any unreadable file is
     rows, start = list(_rows(file, sheet)), 0
     margin = "," * (sheet.start or (0, 0))[1] if csv.names else ""
-    if (
-        file.pinned
-        and not csv.names
-        and not any(re.fullmatch("column0+", c) for c in file.table.columns)
-    ):
-        start = next(
-            (i for row in rows[csv.skip :] for i, c in enumerate(row) if str(c).strip()), 0
-        )
+    is_unnamed = any(re.fullmatch("column0+", name) for name in file.table.columns)
+    if file.pinned and not csv.names and not is_unnamed:
+        start = next((i for r in rows[csv.skip :] for i, c in enumerate(r) if str(c).strip()), 0)
     lines = enumerate((margin + ",".join(map(_cell, row[start:])) for row in rows), 1)
     file.above = "".join(text for _, text in list(islice(lines, csv.skip or 0))[-1:])
     return below_header(file, lines, Dialect(), CsvFormat(sheet=sheet.name))
@@ -56,10 +51,8 @@ def _sheet(file: File, book: Any) -> Any:
         fix = did_you_mean(name, book.sheet_names, cutoff=0)
         raise file.table.place.at("csv", "sheet").error(f"{file.path} has no sheet `{name}`", fix)
     shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
-    names = (
-        [name] if name else [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown]
-    )
-    sheets = [book.get_sheet_by_name(name) for name in names] or [book.get_sheet_by_index(0)]
+    names = [s.name for s in book.sheets_metadata if (s.typ, s.visible) == shown]
+    sheets = list(map(book.get_sheet_by_name, [name] if name else names or book.sheet_names[:1]))
     filled = [s for s in sheets if s.width > 1] or [s for s in sheets if s.height] or sheets[:1]
     if len(filled) > 1:
         choices = [Setting("sheet", sheet.name) for sheet in filled]
