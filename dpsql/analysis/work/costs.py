@@ -40,10 +40,10 @@ _CLAUSES = (exp.From, exp.Join, exp.With, exp.Table, exp.Values)
 Gathered = Callable[[Expr], Amount]  # the most rows in an aggregate's group or a window's partition
 
 
-def row_cost(query: Expr, views: Views | None = None, *, group_rows: float = 1) -> float:
+def row_cost(query: Expr, views: Views | None = None) -> float:
     """The cost of every expression in a query, its steps and its views, each on one row."""
     views = views or {}
-    costs = Costs(Sources(query, views), lambda _: group_rows)
+    costs = Costs(Sources(query, views), lambda _: 1)
     trees = [query, *(views[name] for name in reached(query, views) if name in views)]
     holders = (n for tree in trees for n in nodes(tree) if isinstance(n, exp.Select | exp.Join))
     return evaluated(total(costs.of(part) for each in holders for part in each.iter_expressions()))

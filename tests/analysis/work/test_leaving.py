@@ -10,6 +10,7 @@ from support import build, one_table
 
 from dpsql.analysis.work.counts import MAX_ROWS
 from dpsql.engines.duckdb import steps
+from dpsql.engines.versions import checks
 from dpsql.sql.trees import to_sql
 
 CASES = MULTIPLYING | ON_DUCKDB
@@ -126,7 +127,9 @@ def test_the_least_epsilon_gives_a_note_too(crowd):
     assert "are left out" in cursor.notes[0]
 
 
-def test_a_key_that_two_people_share_keeps_its_rows_for_the_one_who_stays(make):
+def test_a_key_that_two_people_share_keeps_its_rows_for_the_one_who_stays(make, monkeypatch):
+    """Such a source is refused, but a database can change after it was checked."""
+    monkeypatch.setattr(checks, "shareable_keys", lambda *_: [])
     events = f"{TABLES['events']} UNION ALL BY NAME SELECT {HEAVY} AS id, 0 AS event_id"
     world = make({**TABLES, "events": events}, POLICY)
     pairs = "tags a JOIN tags b USING (event_id)"
