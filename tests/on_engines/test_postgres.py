@@ -101,8 +101,8 @@ def test_an_old_server_and_another_encoding_are_turned_down(site, monkeypatch):
         site.connect()
 
 
-def test_a_server_that_stops_and_comes_back_as_a_standby(tmp_path, capsys):
-    with postgres_server.running() as server, site_on(server, tmp_path) as site:
+def test_a_server_that_stops_and_comes_back_as_a_standby(postgres, tmp_path, capsys):
+    with postgres_server.running(postgres.version) as server, site_on(server, tmp_path) as site:
         site.sql(f"{PEOPLE} CREATE TABLE p AS SELECT 1 AS x")
         site.sql("REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC")
         con = site.connect(t=UNIT, p="public = true")
