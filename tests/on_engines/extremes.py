@@ -116,6 +116,7 @@ def results(world, items, rest):
     private = input_.rows.args["from_"].this.this
     texts = [as_text(column(f"v{i}", "r"), type_) for i, type_ in enumerate(types[:-1])]
     tree = select([column("n", "r"), *texts], aliased(private, "r"))
+    tree.set("with_", input_.rows.copy().args.get("with_"))  # the steps that costly rows read
     assert not input_.handed
     world.curator._engine.bind(tree)
     return types[:-1], {n: texts for n, *texts in world.measure(tree)}
