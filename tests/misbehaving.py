@@ -12,7 +12,8 @@ import duckdb
 from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.server.children import begin_worker
 
-HELD, FAILS, KEY_ERROR, CRASHES, SWELLS, OUT_OF_MEMORY = range(777, 783)
+HELD, FAILS, KEY_ERROR, CRASHES, SWELLS, OUT_OF_MEMORY, HOARDS, PANICS = range(777, 785)
+_hoard = []
 
 
 def asking(number, items="COUNT(*)", epsilon=0.1):
@@ -53,6 +54,10 @@ def _misbehave(sql, folder):
         raise KeyError("secret 7")
     if f"<> {OUT_OF_MEMORY}" in sql:
         raise MemoryError
+    if f"<> {HOARDS}" in sql and not _hoard:
+        _hoard.append(b"x" * 450 * 10**6)
+    if f"<> {PANICS}" in sql:
+        raise SystemExit
     if f"<> {CRASHES}" in sql:
         os._exit(1)
     if f"<> {SWELLS}" in sql:

@@ -85,7 +85,7 @@ def charge(pay: Callable[[], _Result]) -> _Result:
     return paid
 
 
-def cause_of(stop: Exception) -> str:
+def cause_of(stop: BaseException) -> str:
     """Why a query failed on private rows, for the owner. It quotes no row."""
     match stop:
         case OutOfTime():

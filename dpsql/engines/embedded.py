@@ -28,6 +28,7 @@ _SETTINGS = {
     "disabled_optimizers": "statistics_propagation",
 }
 _FEW_ROWS = 200
+_LONGEST_MESSAGE = 1000  # one can quote a whole value
 
 
 def connect(**settings: str) -> Connection:
@@ -112,7 +113,8 @@ def inlined(query: exp.Expr, tables: Sequence[Data]) -> tuple[str, list[Data]]:
 
 def first_line(error: Exception) -> str:
     """DuckDB's message without the name of the error and the echo of the SQL."""
-    return str(error).split("\n")[0].split(" Error: ", 1)[-1].rstrip(".!")
+    line = str(error).split("\n", 1)[0].split(" Error: ", 1)[-1].rstrip(".!")
+    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}…"
 
 
 def load(cursor: Connection, table: Data) -> None:

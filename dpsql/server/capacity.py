@@ -22,16 +22,12 @@ class Capacity:
     memory: int  # bytes for each one's query
     disk: int  # bytes that each of a worker's two DuckDBs may spill
 
-    @property
-    def workers_each(self) -> int:
-        """An analyst's part, which leaves some for the others."""
-        return max(1, self.workers // 2)
-
 
 def capacity_for(policy: Policy, folder: str) -> Capacity:
     total = policy.server.memory_limit or int(_SHARE_OF_MEMORY * _machine_memory())
-    usual = max(total // _WORKERS, min(_LEAST_BYTES + IDLE_BYTES, total // 2), 2 * IDLE_BYTES)
-    memory = policy.memory_limit or usual - IDLE_BYTES
+    wanted = policy.memory_limit or max(total // _WORKERS - IDLE_BYTES, _LEAST_BYTES)
+    # With only one worker, one analyst could hold up all the others.
+    memory = min(wanted, max(total // min(2, policy.server.queries) - IDLE_BYTES, IDLE_BYTES))
     workers = max(1, min(total // (memory + IDLE_BYTES), policy.server.queries))
     return Capacity(workers, memory, int(_SHARE_OF_DISK * shutil.disk_usage(folder).free / workers))
 

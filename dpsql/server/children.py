@@ -10,7 +10,7 @@ import psutil
 
 
 def begin_worker(pipe: Connection) -> None:
-    _ignore_signals()
+    ignore_signals()
     from dpsql.server.worker import work
 
     work(pipe)
@@ -21,7 +21,7 @@ def begin_cleaner(pipe: Connection, folder: str, grace: float) -> None:
 
     A paused worker cannot notice that by itself.
     """
-    _ignore_signals()
+    ignore_signals()
     workers = list[psutil.Process]()
     with suppress(EOFError, OSError):
         while True:
@@ -29,23 +29,23 @@ def begin_cleaner(pipe: Connection, folder: str, grace: float) -> None:
                 workers.append(psutil.Process(pipe.recv()))
             workers = [worker for worker in workers if worker.is_running()]
     for worker in workers:
-        end(worker, grace)
+        let_finish(worker, grace)
+        with suppress(psutil.Error):
+            worker.kill()
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def end(worker: psutil.Process, grace: float) -> None:
-    """End a worker whose pipe is closed. It has `grace` seconds to stop another engine's work."""
-    with suppress(psutil.Error):
-        if grace:
-            worker.resume()
-            for _ in range(100):  # waiting for the process would take its status from its parent
-                if worker.status() == psutil.STATUS_ZOMBIE:
-                    break
-                time.sleep(grace / 100)
-        worker.kill()
+def let_finish(worker: psutil.Process, grace: float) -> None:
+    """Give a worker whose pipe is closed some seconds to stop another engine's work."""
+    with suppress(psutil.Error, OSError):
+        worker.resume()
+        until = time.monotonic() + grace
+        # Waiting for the process would take its status from its parent.
+        while time.monotonic() < until and worker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.02)
 
 
-def _ignore_signals() -> None:
+def ignore_signals() -> None:
     """Ctrl-C and SIGTERM can reach all of a server's processes. It ends the others itself."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name):

@@ -37,23 +37,23 @@ class Door(socket.socket):
         self._open.pop(number := connection.fileno(), None)
         if len(self._open) >= self._most:
             self._open = {n: each for n, each in self._open.items() if each.fileno() >= 0}
-        if len(self._open) >= self._most:
-            idle = (n for n in self._open if not self.is_busy.get(n, bool)())
-            with suppress(OSError, StopIteration):
-                self._open.pop(next(idle)).shutdown(socket.SHUT_RDWR)
         self._open[number] = connection
+        if len(self._open) > self._most:  # the new one is idle too, if no other is
+            oldest = next(n for n in self._open if n == number or not self.is_busy.get(n, bool)())
+            with suppress(OSError):
+                self._open.pop(oldest).shutdown(socket.SHUT_RDWR)
         return connection, address
 
 
 def impatient(door: Door) -> type[H11Protocol]:
     class Impatient(H11Protocol):
-        """Drops a connection on which no request is under way. uvicorn waits for ever."""
+        """Drops a connection on which nothing is under way. uvicorn waits for ever."""
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
             self._number = transport.get_extra_info("socket").fileno()
             door.is_busy[self._number] = self._is_busy
-            self._look(idle_after=self)
+            self._look(before=None)
 
         def connection_lost(self, exc: Exception | None) -> None:
             self._next_look.cancel()
@@ -62,14 +62,16 @@ def impatient(door: Door) -> type[H11Protocol]:
             super().connection_lost(exc)
 
         def _is_busy(self) -> bool:
-            return self.cycle is not None and not self.cycle.response_complete
+            """With an analyst's request, which the gate has let in and puts limits on."""
+            is_open = self.cycle is not None and not self.cycle.response_complete
+            return is_open and "analyst" in self.cycle.scope.get("state", ())
 
-        def _look(self, idle_after: object) -> None:
-            """`idle_after` is the request that had ended at the last look, if any had come."""
-            if not self._is_busy() and self.cycle is idle_after:
-                self.transport.close()
-            state = self if self._is_busy() else self.cycle
-            self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, state)
+        def _look(self, before: object) -> None:
+            """`before` is how things stood at the last look."""
+            now = (self.cycle, self._is_busy(), self.transport.get_write_buffer_size())
+            if now == before and (not self._is_busy() or self.transport.is_closing()):
+                self.transport.abort()  # closing would wait for the client to read
+            self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, now)
 
     return Impatient
 

@@ -22,12 +22,12 @@ from dpsql.server.job import Job, log
 from dpsql.server.lease import Workforce, leased
 from dpsql.server.messages import Ask, Recall, Reply, Setup
 from dpsql.server.pool import Pool
-from dpsql.server.turns import SERVER, AllAtOnce, Turns
+from dpsql.server.turns import SERVER, AllAtOnce, Clock, Turns
 from dpsql.server.worker import recalled
 from dpsql.session.catalog import catalog_of
 
 _Result = TypeVar("_Result")
-_SHORT_ANSWER = 200_000  # characters
+_SHORT_ANSWER = 50_000  # characters
 
 
 class Desk:
@@ -42,7 +42,7 @@ class Desk:
             opened.callback(remove)
             self.capacity = capacity_for(policy, folder)
             setup = self._setup(folder)
-            pool = Pool(self.capacity, folder, has_remote_engine=bool(policy.url))
+            pool = Pool(self.capacity.workers, folder, has_remote_engine=bool(policy.url))
             opened.callback(pool.close)
             opened.callback(self.halt)
             self.turns = AllAtOnce() if self.serving.trust_analysts_with_timing else Turns()
@@ -53,6 +53,11 @@ class Desk:
     def do(self, work: Callable[[], _Result]) -> _Result:
         """With no error that only the owner may read."""
         return attempt(self._force.setup.policy, work, self._served)
+
+    def briefly(self, analyst: int, work: Callable[[], _Result]) -> _Result:
+        """The same for a look at the ledger, in one of the analyst's turns."""
+        with self.turns.turn(Clock(analyst)):
+            return self.do(work)
 
     def analyst(self, digest: str) -> Analyst | None:
         """The ledger is asked each time, so a change of tokens takes effect at once."""
@@ -69,8 +74,9 @@ class Desk:
     def query(self, job: Job, ask: Ask) -> Reply:
         """Its answer, which is the kept one if its key has been paid for."""
         try:
-            paid = job.account.paid_text()
-            found = self._decoded(Recall(*paid)) if paid else ask
+            with self.turns.turn(Clock(job.account.analyst.id)):
+                paid = job.account.paid_text()
+                found = self._decoded(Recall(*paid)) if paid else ask
             return found if isinstance(found, Reply) else job.run(found)
         finally:
             job.end()

@@ -19,6 +19,7 @@ from dpsql.ledger import Analyst, digest_of
 from dpsql.server.desk import Desk
 from dpsql.server.limits import Places, Rates
 from dpsql.server.replies import Rejected, failure
+from dpsql.server.turns import SERVER
 from dpsql.session import wire
 
 BODY_SECONDS = 30  # for a request's to come, and for each part of a reply's to go
@@ -62,7 +63,7 @@ class Gate:
     async def _analyst(self, headers: Headers) -> Analyst:
         if bearer := _BEARER.fullmatch(headers.get("Authorization", "")):
             find = partial(self._desk.analyst, digest_of(bearer[1]))
-            if analyst := await run_in_threadpool(self._desk.do, find):
+            if analyst := await run_in_threadpool(self._desk.briefly, SERVER, find):
                 return analyst
         raise UnknownToken
 
@@ -71,17 +72,21 @@ async def _send(send: Send, message: Message) -> None:
     """A long reply goes as it is read, so it counts as an open request until then."""
     if message["type"] == "http.response.start":
         MutableHeaders(scope=message).update(_HEADERS)
-        return await send(message)
+        return await _in_time(send, message)
     body = message.get("body", b"")
     for start in range(0, len(body) or 1, _PART_BYTES):
         more = start + _PART_BYTES < len(body) or message.get("more_body", False)
-        part = {**message, "body": body[start : start + _PART_BYTES], "more_body": more}
-        try:
-            async with asyncio.timeout(BODY_SECONDS):
-                await send(part)
-        except TimeoutError:
-            raise ClientDisconnect from None
+        part = body[start : start + _PART_BYTES]
+        await _in_time(send, {**message, "body": part, "more_body": more})
     return None
+
+
+async def _in_time(send: Send, message: Message) -> None:
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            await send(message)
+    except TimeoutError:
+        raise ClientDisconnect from None
 
 
 async def _whole_body(request: Request) -> Receive:

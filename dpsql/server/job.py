@@ -9,6 +9,9 @@ Myers (DOI 10.1145/1866307.1866341). What comes after a span is post-processing,
 import json
 import logging
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import NoReturn
 
 from dpsql.curator.attempt import cause_of, charge
@@ -66,7 +69,8 @@ class Job:
                 case Charge():
                     lease.send(self._charge(lease, message))
                 case Begin(allowance):
-                    self._span(lease, allowance)
+                    with self._engine_alone():
+                        self._span(lease, allowance)
 
     def _next(self, lease: Lease) -> object:
         """Outside a span. A limit on the whole process may have been met for what a span left."""
@@ -92,6 +96,7 @@ class Job:
     def _admit(self, asked: Charge, seconds_left: float) -> None:
         if self.abandoned or self.cancelled:
             raise Cancelled
+        self._record()  # nobody pays again before all that they have seen is counted
         least = self._serving.min_epsilon or _share_of(self.account.analyst.allowance.epsilon)
         if asked.cost.epsilon < least:
             reason = f"this server takes no paid query from you below ε = {least!r}"
@@ -102,6 +107,15 @@ class Job:
                 f"time limit is {self._serving.time_limit:g} s",
                 hint="Simplify it, or ask the owner to raise time_limit under [engine].",
             )
+
+    @contextmanager
+    def _engine_alone(self) -> Iterator[None]:
+        """Another engine works on while a worker is paused, so it runs one span at a time."""
+        if not self._force.setup.policy.url or self._serving.trust_analysts_with_timing:
+            yield
+            return
+        with self._force.remote_engine.taken(self.account.analyst.id, self._check):
+            yield
 
     def _span(self, lease: Lease, allowance: float) -> None:
         if lease.clock.seconds + allowance > self._spans_end:  # public work has used the time up
@@ -142,16 +156,29 @@ class Job:
             return False
 
     def _overrun(self) -> None:
-        assert self._entry is not None
-        if self.account.record_overrun(self._entry) > MOST_OVERRUNS:
-            self._incident(f"overran its time more than {MOST_OVERRUNS} times")
+        entry, account, counts = self._entry, self.account, list[int]()
+        assert entry is not None
+
+        def suspend_if_too_many() -> None:
+            if counts[0] > MOST_OVERRUNS:
+                self._suspend(f"overran its time more than {MOST_OVERRUNS} times")
+
+        self._record(lambda: counts.append(account.record_overrun(entry)), suspend_if_too_many)
+        if counts[0] > MOST_OVERRUNS:
+            raise Incident(account.analyst.name)
 
     def _incident(self, cause: str) -> NoReturn:
+        self._record(partial(self._suspend, cause))
+        raise Incident(self.account.analyst.name)
+
+    def _suspend(self, cause: str) -> None:
         assert self._entry is not None
-        self.account.record_incident(self._entry, cause)
         name = self.account.analyst.name
         log.error("Incident: query %d of %s %s. See `dpsql history`.", self._entry, name, cause)
-        raise Incident(name)
+        self.account.record_incident(self._entry, cause)
+
+    def _record(self, *writes: Callable[[], object]) -> None:
+        self._force.unrecorded.write(self.account.analyst.id, *writes)
 
     def _kept(self, reply: Reply) -> Reply:
         if reply.kept is None or self._entry is None:

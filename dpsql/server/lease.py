@@ -4,18 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dpsql.deadline import Halt
 from dpsql.errors import Error
 from dpsql.server.capacity import IDLE_BYTES, Capacity
 from dpsql.server.messages import Aside, Open, Reply, Setup
+from dpsql.server.places import FairPlaces
 from dpsql.server.pool import Pool, Worker
 from dpsql.server.turns import TURN_SECONDS, AllAtOnce, Clock, Turns
+from dpsql.server.unrecorded import Unrecorded
 from dpsql.stops import OutOfMemory, OutOfTime
 
 _HELD_TURN_SECONDS, _GAP_SECONDS = 0.05, 0.004
 _OPENING_SECONDS = 3600
+_KEPT_SHARE = 0.4  # of a query's memory, which has room for the public tables that stay loaded
 _SETTLING_SECONDS = 0.25  # in which a worker that is ended gives back its memory
 
 
@@ -30,6 +33,8 @@ class Workforce:
     capacity: Capacity
     setup: Setup
     halt: Halt  # called when the server stops
+    remote_engine: FairPlaces = field(default_factory=lambda: FairPlaces(1))
+    unrecorded: Unrecorded = field(default_factory=Unrecorded)
 
     def check_running(self) -> None:
         if self.halt.called.is_set():
@@ -49,7 +54,9 @@ class Lease:
 
     @property
     def is_reusable(self) -> bool:
-        return self._is_idle and self.worker.is_open and not self._has_outgrown
+        """Not if it has kept so much that the next query, which may be another's, lacks room."""
+        has_room = self.worker.memory() <= IDLE_BYTES + _KEPT_SHARE * self._force.capacity.memory
+        return self._is_idle and self.worker.is_open and has_room and not self._has_outgrown
 
     def send(self, message: object) -> None:
         """It goes in the next turn, as a paused worker reads nothing."""
@@ -63,6 +70,8 @@ class Lease:
                 self._flush()
                 message = self._take(min(TURN_SECONDS, until - self.clock.seconds))
             self._weigh()
+            if self._has_outgrown and not self._is_idle:
+                raise OutOfMemory
             if message == Aside(begins=True):
                 self._set_aside()
             elif message is not None:
@@ -146,10 +155,10 @@ def _replace(force: Workforce, old: Lease) -> None:
     """In the place and the turns of the analyst whose query ended it, so that no other waits."""
     analyst, worker = old.clock.analyst, None
     try:
-        (ending := threading.Thread(target=force.pool.end, args=[old.worker])).start()
+        # How long that takes can depend on private work, so nothing waits for it.
+        threading.Thread(target=force.pool.end, args=[old.worker]).start()
         with force.turns.turn(old.clock):
             time.sleep(_SETTLING_SECONDS)
-        ending.join()
         if old.worker.is_open:
             force.check_running()
             worker = force.pool.start()

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -14,11 +14,12 @@ from dpsql.server import bodies
 from dpsql.server.desk import Desk
 from dpsql.server.job import Job
 from dpsql.server.limits import Jobs
-from dpsql.server.messages import Ask, Forecast, Reply
+from dpsql.server.messages import Ask, Forecast, Recall, Reply
 from dpsql.server.replies import Rejected, outcome, reply, response
 from dpsql.session import wire
 from dpsql.session.catalog import Catalog
 
+_Found = TypeVar("_Found")
 _PAGE, _MAX_NUMBER = 1000, 10**18
 _Key = Annotated[
     str | None,
@@ -46,6 +47,9 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
         finally:
             watching.cancel()
 
+    async def look_up(request: Request, work: Callable[[], _Found]) -> _Found:
+        return await run_in_threadpool(desk.briefly, _analyst(request).id, work)
+
     def asked(body: bodies.QueryRequest, *, plan_only: bool = False) -> Ask:
         return Ask(body.sql, body.parameters, desk.offer(body.epsilon, body.delta), plan_only)
 
@@ -72,7 +76,7 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
         return reply({"cancelled": jobs.cancel(_analyst(request).id, body.key)})
 
     @api.get("/schema", response_model=Catalog)
-    def schema() -> Response:
+    async def schema() -> Response:
         """The tables and columns, and what a query spends by default."""
         return reply(wire.catalog_to(desk.catalog))
 
@@ -80,7 +84,7 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
     async def budget(request: Request) -> Response:
         """The analyst's own budget."""
         analyst = _analyst(request)
-        found = await run_in_threadpool(desk.do, desk.account(analyst).budget)
+        found = await look_up(request, desk.account(analyst).budget)
         return reply(wire.budget_to(found, analyst.name))
 
     @api.get("/history", response_model=bodies.HistoryReply)
@@ -95,7 +99,7 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
         def find() -> Response:
             return reply(wire.entries_to(*account.entries(limit, before)))
 
-        return await run_in_threadpool(desk.do, find)
+        return await look_up(request, find)
 
     @api.get("/history/{number}", response_model=bodies.AnswerReply)
     async def answer(
@@ -103,13 +107,20 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
     ) -> Response:
         """One of the analyst's paid answers again. Free."""
         account = desk.account(_analyst(request))
-        if (
-            found := await run_in_threadpool(desk.do, lambda: desk.recall(account, number))
-        ) is None:
+
+        def find() -> Reply | bool:
+            """A long answer is dropped, and read again once it has a place."""
+            found = desk.recall(account, number)
+            return found if isinstance(found, Reply) else found is not None
+
+        def from_a_worker(job: Job) -> Reply:
+            found = desk.briefly(account.analyst.id, lambda: desk.recall(account, number))
+            assert isinstance(found, Recall)
+            return job.run(found)
+
+        if not (short := await look_up(request, find)):
             raise Rejected(404, "request", f"You have no answer numbered {number}.")
-        if isinstance(found, Reply):
-            return response(found)
-        return await run(request, lambda job: job.run(found))
+        return response(short) if isinstance(short, Reply) else await run(request, from_a_worker)
 
     return api
 

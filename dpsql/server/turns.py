@@ -1,11 +1,11 @@
 """Queries take turns on the machine, so that none can slow another down or feel its load.
 
 Each query has a clock of its own, which runs only in its turns. Its time limit and the time at
-which it is answered are on that clock. Who has the next turn depends only on who is waiting.
-The server's own work on connections takes turns too, or its replies would show the load.
+which it is answered are on that clock. Who has the next turn depends only on who is waiting, and
+on the turns that they have had. The server's own work takes turns too, or its replies would show
+the load.
 """
 
-import itertools
 import selectors
 import threading
 import time
@@ -17,7 +17,6 @@ from typing import Protocol
 TURN_SECONDS = 0.025
 SERVER = 0  # stands for it among the analysts' ids
 
-_LINGER_SECONDS = 0.002
 _Event = tuple[selectors.SelectorKey, int]
 
 
@@ -39,35 +38,37 @@ class Turns:
     def __init__(self) -> None:
         self._lock, self._is_taken = threading.Lock(), False
         self._waiting: list[tuple[int, threading.Event]] = []
-        self._last: dict[int, int] = {}  # the number of each analyst's latest turn
-        self._numbers = itertools.count(1)
+        self._used: dict[int, float] = {}  # each analyst's seconds, raised to the floor at a wait
+        self._floor = 0.0  # what the latest turn's analyst had used, so that no time is saved up
 
     @contextmanager
     def turn(self, clock: Clock, process: Pausable | None = None) -> Iterator[None]:
         """The process runs during the block, and is paused after it."""
         with self._lock:
+            self._used[clock.analyst] = max(self._used.get(clock.analyst, 0), self._floor)
             self._waiting.append((clock.analyst, ours := threading.Event()))
             if not self._is_taken:
                 self._hand_on()
         ours.wait()
-        start = time.monotonic()
-        try:
+        with ExitStack() as ending:
+            ending.callback(self._end, clock, time.monotonic())
             if process:
+                ending.callback(process.pause)
                 process.resume()
             yield
-        finally:
-            if process:
-                process.pause()
-            clock.seconds += time.monotonic() - start
-            with self._lock:
-                self._hand_on()
+
+    def _end(self, clock: Clock, start: float) -> None:
+        with self._lock:
+            clock.seconds += (seconds := time.monotonic() - start)
+            self._used[clock.analyst] += seconds
+            self._hand_on()
 
     def _hand_on(self) -> None:
         self._is_taken = bool(self._waiting)
         if self._waiting:
-            first = min(self._waiting, key=lambda each: self._last.get(each[0], 0))
+            first = min(self._waiting, key=lambda each: self._used[each[0]])
             self._waiting.remove(first)
-            self._last[first[0]] = next(self._numbers)
+            self._floor = max(self._floor, self._used[first[0]])
             first[1].set()
 
 
@@ -77,28 +78,20 @@ class InTurns(selectors.DefaultSelector):
     def __init__(self, turns: Turns) -> None:
         super().__init__()
         self._turns, self._turn = turns, ExitStack()
-        self._ends = self._quiet = 0.0  # the turn; and its wait for a reply from a thread
+        self._ends = 0.0
 
     def select(self, timeout: float | None = None) -> list[_Event]:
-        if (now := time.monotonic()) < self._ends:
-            linger = max(0.0, self._quiet - now)
-            is_due = timeout is not None and timeout <= linger
-            if (events := super().select(timeout if is_due else linger)) or is_due:
-                return self._lingering(events)
+        if time.monotonic() < self._ends and ((events := super().select(0)) or timeout == 0):
+            return events
         self._turn.close()
         super().select(timeout)
         self._turn.enter_context(self._turns.turn(Clock(SERVER)))
         self._ends = time.monotonic() + TURN_SECONDS
-        return self._lingering(super().select(0))
+        return super().select(0)
 
     def close(self) -> None:
         self._turn.close()
         super().close()
-
-    def _lingering(self, events: list[_Event]) -> list[_Event]:
-        if events:
-            self._quiet = time.monotonic() + _LINGER_SECONDS
-        return events
 
 
 class AllAtOnce:

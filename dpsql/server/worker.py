@@ -8,7 +8,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -19,6 +19,8 @@ from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
 from dpsql.answer import Answer, Row
 from dpsql.curator.attempt import Served, attempt, cause_of
 from dpsql.curator.curator import Curator
+from dpsql.engines import Engine
+from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.embedded import connect
 from dpsql.engines.opening import open_engine
 from dpsql.errors import Denied, Error, RefusedError
@@ -26,6 +28,7 @@ from dpsql.ledger import encoding
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.plan import Plan
 from dpsql.server.answer_size import AnswerSize
+from dpsql.server.children import ignore_signals
 from dpsql.server.messages import (
     AddDelta,
     Aside,
@@ -41,6 +44,7 @@ from dpsql.server.messages import (
 from dpsql.session import wire
 from dpsql.stops import OutOfTime, TooLarge
 from dpsql.tagged import untagged
+from dpsql.timing.machine import warm_up
 
 _COUNTED = 0.75  # of a query's memory, so that both DuckDBs' shares fit in it together
 
@@ -91,6 +95,7 @@ class _Line:
 
 class _Worker:
     curator: Curator
+    _engine: Engine | None = None
 
     def __init__(self, line: _Line, asked: Open) -> None:
         os.environ.update(asked.setup.environment, TMPDIR=asked.folder)
@@ -99,6 +104,8 @@ class _Worker:
 
     def return_memory(self) -> None:
         """Setting any DuckDB's limit makes their one allocator give back what is unused."""
+        if isinstance(self._engine, DuckDBEngine):
+            self._engine.forget()
         self._empty.execute("SET memory_limit = '1GB'")
 
     def outcome(self, work: Callable[[], Reply]) -> Reply:
@@ -115,10 +122,14 @@ class _Worker:
 
     def open(self, opened: ExitStack) -> Reply:
         """The server keeps the time, so no engine is given a limit on the wall's clock."""
-        policy, engine = self.setup.policy, partial(open_engine, store=self.setup.store)
+        policy = self.setup.policy
         memory = int(_COUNTED * (policy.memory_limit or 0))
         policy = replace(policy, memory_limit=memory, time_limit=math.inf)
-        self.curator = opened.enter_context(closing(Curator(policy, engine, self.setup.machine)))
+        self._engine = engine = open_engine(policy, store=self.setup.store)
+        self.curator = Curator(policy, lambda _: engine, self.setup.machine)
+        opened.callback(self.curator.close)
+        ignore_signals()  # again, as PySpark takes Ctrl-C for itself
+        warm_up()
         gc.freeze()  # a collection that walked every module would overrun a short allowance
         return Reply.of({})
 
@@ -128,7 +139,9 @@ class _Worker:
                 return recalled(request)
             case Forecast(sql, offers):
                 previews = [self.curator.preview(_statement(sql).text, offer) for offer in offers]
-                return Reply.of(wire.previews_to(previews))
+                reply = Reply.of(wire.previews_to(previews))
+                AnswerSize(self.setup.policy.server.answer_limit).require(len(reply.body))
+                return reply
         statement, parameters = _statement(request.sql), _parameters(request.parameters)
         asked, query = (statement.text, parameters, request.offer), _Query(self)
         if request.plan_only or isinstance(statement, Explain):
@@ -166,7 +179,7 @@ class _Query:
         failure = None
         try:
             yield
-        except Exception as error:
+        except BaseException as error:  # a panic in OpenDP is no Exception
             failure = None if isinstance(error, TooLarge) else cause_of(error)
             raise
         finally:

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import replace
 from types import SimpleNamespace
 
 import misbehaving
@@ -132,7 +131,7 @@ def test_a_rate_fills_again_but_is_not_saved_up(clock):
 
 def test_slow_queries_hold_up_nobody_until_the_places_are_taken(serve):
     served = serve('[server]\nqueries_per_analyst = 2\nqueries = 3\nmemory_limit = "8GB"')
-    served.desk._force.pool._capacity = replace(served.desk.capacity, workers=4)
+    served.desk._force.pool._places.places = 4
     bob, eve = served.add("bob", 1), served.add("eve", 1)
     with ThreadPoolExecutor(3) as pool:
         sent = [pool.submit(served.send, "/v1/query", served.ann, HELD) for _ in range(2)]
@@ -192,6 +191,23 @@ def test_idle_connections_give_way_and_a_running_query_does_not(serve, monkeypat
         assert served.send("/v1/budget", served.ann).status == 200
         served.go()
         assert sent.result().status == 200
+
+
+def test_a_client_that_never_reads_is_dropped(serve, monkeypatch):
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 0.2)
+    served = serve()
+    with socket.socket() as deaf:
+        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        deaf.connect(("127.0.0.1", int(served.url.split(":")[2])))
+        deaf.sendall(b"GET /page/parts.css HTTP/1.1\r\nHost: x\r\n\r\n" * 1200)
+        misbehaving.wait_for(lambda: served.server.server_state.connections)
+        assert misbehaving.wait_for(lambda: not served.server.server_state.connections)
+
+
+def test_an_error_quotes_only_the_start_of_a_long_value(serve):
+    served, sql = serve(), "SELECT CAST(string_agg(lpad('', 999, 'x')) AS INTEGER) FROM p"
+    reply = served.send("/v1/query", served.ann, {"sql": sql})
+    assert (reply.status, len(reply.text) < 2000) == (422, True)
 
 
 def test_a_low_limit_on_open_files_is_raised():

@@ -109,8 +109,16 @@ def test_a_time_step_of_zero_does_not(serve, looks):
     assert looks
 
 
-def test_one_query_runs_at_a_time_and_analysts_share_equally():
+def test_a_turn_is_handed_on_though_the_pause_fails():
+    turns, process = Turns(), SimpleNamespace(resume=lambda: None, pause=lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError), turns.turn(Clock(1), process):
+        pass
+    assert not turns._is_taken
+
+
+def test_one_query_runs_at_a_time_and_analysts_share_equally(monkeypatch):
     turns, order, running = Turns(), [], set()
+    monkeypatch.setattr("dpsql.server.turns.time", SimpleNamespace(monotonic=lambda: len(order)))
 
     def query(analyst):
         process = SimpleNamespace(

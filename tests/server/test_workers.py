@@ -2,16 +2,19 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import closing
 from types import SimpleNamespace
 
+import duckdb
 import psutil
 import pytest
-from misbehaving import HELD, asking, wait_for
+from misbehaving import HELD, HOARDS, asking, wait_for
 from support import one_table, write
 
+from dpsql.engines.opening import open_engine
 from dpsql.policy.load import load
 from dpsql.server import capacity
+from dpsql.server.places import FairPlaces
 
 ENDLESS = {"sql": "SELECT SUM(a.i * b.i + c.i * d.i) FROM p a, p b, p c, p d"}
 SWELLING = "SELECT length(string_agg(lpad('', 999, 'x') || a.i)) FROM p a, p b, p c"
@@ -32,7 +35,8 @@ def pids(served):
         (8, "", 4, 1000),
         (2, "", 2, 500),
         (32, '[engine]\nmemory_limit = "4GB"', 5, 4000),
-        (2, '[engine]\nmemory_limit = "4GB"', 1, 4000),
+        (2, '[engine]\nmemory_limit = "4GB"', 2, 500),
+        (2, '[server]\nqueries = 1\n[engine]\nmemory_limit = "4GB"', 1, 1250),
         (32, '[server]\nmemory_limit = "5GB"', 4, 1000),
     ],
 )
@@ -68,9 +72,46 @@ def test_a_free_query_runs_out_of_its_own_memory_alone(serve, sql):
     assert served.send("/v1/query", served.ann, asking(7)).status == 200
 
 
+def test_a_worker_that_keeps_much_memory_is_replaced(serve):
+    served = serve('[engine]\nmemory_limit = "600MB"')
+    (first,) = served.desk._force.pool._idle
+    assert served.send("/v1/query", served.ann, asking(7)).status == 200
+    assert served.desk._force.pool._idle == [first]
+    assert served.send("/v1/query", served.ann, asking(HOARDS)).status == 200
+    assert wait_for(lambda: served.desk._force.pool._idle) != [first]
+
+
+def test_a_worker_gives_back_what_it_read_of_a_database(tmp_path):
+    with duckdb.connect(tmp_path / "a.duckdb") as db:
+        db.execute("CREATE TABLE t AS SELECT i AS id, hash(i) AS k FROM range(1000000) r(i)")
+    text = '[engine]\nurl = "duckdb:a.duckdb"\nmemory_limit = "1GB"\n'
+    text += '[tables.t]\nsource = "t"\nunit = "id"'
+    held = "SELECT sum(memory_usage_bytes) FROM duckdb_memory()"
+    with closing(open_engine(load(write(tmp_path, {}, text)))) as engine:
+        engine.refresh("t")
+        (before,) = engine._database.execute(held).fetchone()
+        engine.forget()
+        assert engine._database.execute(held).fetchone()[0] < 2**20 < before / 4
+
+
+def test_another_engine_runs_one_span_at_a_time():
+    places, order = FairPlaces(1), []
+
+    def span(analyst):
+        with places.taken(analyst, lambda: None):
+            order.append(analyst)
+
+    with ThreadPoolExecutor(2) as pool, places.taken(1, lambda: None):
+        for n, analyst in enumerate((2, 1), 1):
+            pool.submit(span, analyst)
+            wait_for(lambda n=n: len(places._waiting) == n)
+        assert order == []
+    assert order == [2, 1]
+
+
 def test_an_analyst_cannot_take_every_worker_and_history_needs_none(serve):
     served = serve()
-    served.desk._force.pool._capacity = replace(served.desk.capacity, workers=2)
+    served.desk._force.pool._places.places = 2
     bob = served.add("bob", 1)
     with ThreadPoolExecutor(9) as pool:
         assert served.send("/v1/query", served.ann, asking(7)).status == 200

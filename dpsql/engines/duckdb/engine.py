@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ class DuckDBEngine:
         store: str | Path | None = None,
     ) -> None:
         spill, self._remove_spill = private_folder(self)
-        most = int(_COUNTED_MEMORY * (policy.memory_limit or 0))
+        self._most_bytes = most = int(_COUNTED_MEMORY * (policy.memory_limit or 0))
         limit = {"memory_limit": f"{most}B"} if most else {}
         limit |= {"max_temp_directory_size": f"{policy.disk_limit}B"} if policy.disk_limit else {}
         self._database = connect(temp_directory=spill, **limit)
@@ -129,6 +129,13 @@ class DuckDBEngine:
             if self._policy.database:
                 attach(cursor, self._policy, DATABASE)
             yield cursor
+
+    def forget(self) -> None:
+        """Drop the cached blocks of a DuckDB file, which show what earlier queries have read."""
+        if self._policy.database and self._most_bytes:
+            with suppress(duckdb.Error):  # it has then dropped all that it can
+                self._database.execute("SET memory_limit = '1MB'")
+            self._database.execute(f"SET memory_limit = '{self._most_bytes}B'")
 
     def close(self) -> None:
         self._database.close()

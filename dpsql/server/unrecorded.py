@@ -1,0 +1,19 @@
+"""Overruns and incidents that the ledger could not take. An analyst may have seen them."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+
+
+class Unrecorded:
+    def __init__(self) -> None:
+        self._writes = defaultdict[int, list[Callable[[], object]]](list)
+        self._lock = threading.Lock()
+
+    def write(self, analyst: int, *more: Callable[[], object]) -> None:
+        """Make all of the analyst's writes, in order. One that raises is kept for the next call."""
+        with self._lock:
+            (writes := self._writes[analyst]).extend(more)
+            while writes:
+                writes[0]()
+                del writes[0]
