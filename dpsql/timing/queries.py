@@ -48,6 +48,7 @@ class Estimator:
         """`known` describes a source or a public item of FROM. `person` bounds one's work."""
         self._work, self._known, self._threads, self._person = work, known, threads, person
         self._kept: dict[tuple[Expr, ...], Relation] | None = {} if keeps_steps else None
+        self.private_rows = 1.0  # that the latest statement started from
 
     def statement(self, query: Expr, tables: Mapping[str, Relation], rows: float) -> Relation:
         """Count a statement that comes with these tables, and that gives `rows` at most."""
@@ -91,6 +92,7 @@ class Estimator:
             found = self._query(step.this, names, {}, None)
             if step.alias == _INPUT:
                 found = replace(found, rows=found.rows + (self._person.rows or 0))
+                self.private_rows = found.rows
                 self._work[Unit.PERSON] += self._person.nanoseconds or 0
             kept[key] = found
             if step.args.get("materialized"):

@@ -26,9 +26,12 @@ from dpsql.timing.queries import Estimator
 from dpsql.timing.relations import Relation
 from dpsql.timing.work import Unit, Work
 
-# Where groups are not public, only the rows bound their number. Allowing for a key in each row
-# would hold an ordinary query for minutes, so these many are assumed, or the root of the rows.
-_CANDIDATE_KEYS, _SELECTED_GROUPS = 2000, 500
+# Where groups are not public, each key that has a vote is a draw, and only the rows bound their
+# number. Allowing for a key in every row would hold ordinary queries for minutes. So 2,000 keys are
+# assumed, or 16 times the root of the rows if that is more, and that 1 in 8 is selected.
+_KEYS, _KEYS_A_ROOT, _SELECTED = 2000, 16, 1 / 8
+_WIDEST = Range(0, 2**40)  # stands for a range that is yet to be learned
+_SHARP = 10  # with less ε for its count, no quantile is interpolated between two searches
 _GAUSSIAN = 1.5  # draws of Laplace noise that one of these takes as long as
 _BINS = 100  # of a histogram, that have people
 
@@ -70,10 +73,12 @@ class Rounds:
 
     def _select(self, step: SelectGroups) -> None:
         width = len(self._table.keys) + 2
-        for sql in filter(None, (step.sql, step.split_sql)):
-            keys = self._run(sql, _CANDIDATE_KEYS, width).rows
+        keys = max(self._run(sql, _KEYS, width).rows for sql in (step.sql, step.split_sql) if sql)
+        self.groups = min(keys, _KEYS * _SELECTED)
+        if keys == _KEYS:  # nothing public has bounded them
+            keys = max(keys, _KEYS_A_ROOT * math.sqrt(self._estimator.private_rows))
+            self.groups = keys * _SELECTED
         self._work[Unit.DRAW] += keys
-        self.groups = min(keys, _SELECTED_GROUPS)
 
     def _choose(self, step: ChooseWinners) -> None:
         if step.learns_limit:
@@ -87,26 +92,23 @@ class Rounds:
         self._work[Unit.SCORE] += self.groups * step.ranking.places
 
     def _search(self, step: FindQuantiles) -> None:
-        tally, groups = self._table.tallies[step.tally], max(self.groups, 1)
-        tally = (
-            tally
-            if tally.has_range and tally.values.finite
-            else replace(tally, values=Range(0, 2**40))
-        )
+        """As deep as it would go if every group had all the rows."""
+        tally, groups = self._table.tallies[step.tally], max(math.ceil(self.groups), 1)
+        tally = tally if tally.values.finite else replace(tally, values=_WIDEST)
+        rows = self._estimator.private_rows
         if sampled := [each.of for each in step.quantiles if each.of]:
+            splits = {SPLITS: Relation(groups, matches=1)}
             for statistic in sampled:
-                design = subsamples.design(statistic, tally, {0: 1e9}, step.epsilon)
-                self._run(
-                    step.sql, groups * design.wanted, 2, **{SPLITS: Relation(groups, matches=1)}
-                )
+                design = subsamples.design(statistic, tally, {0: rows}, step.epsilon)
+                self._run(step.sql, groups * design.wanted, 2, **splits)
                 self._noisy_max(groups * design.levels, design.choices)
             return
-        tree = quantiles.tree(tally, [1e9] * math.ceil(groups), step.epsilon)
-        probes = sum(1 + (each.smooth and not each.extreme) for each in step.quantiles)
-        windows = Relation(probes * groups, matches=probes)
+        tree = quantiles.tree(tally, [rows] * groups, step.epsilon)
+        probes = len(step.quantiles) * (2 if tally.epsilon > _SHARP else 1)
+        windows = {WINDOWS: Relation(probes * groups, matches=probes)}
         for _ in range(tree.levels + 1):  # the last finds intervals
-            self._run(step.sql, windows.rows * tree.buckets, 4, **{WINDOWS: windows})
-            self._noisy_max(windows.rows, tree.buckets)
+            self._run(step.sql, probes * groups * tree.buckets, 4, **windows)
+            self._noisy_max(probes * groups, tree.buckets)
 
     def _noisy_max(self, choices: float, scores: int) -> None:
         self._work[Unit.CHOICE] += choices

@@ -19,7 +19,7 @@ from dpsql.timing.joins import USUAL_MATCHES
 from dpsql.timing.relations import Column, Relation
 from dpsql.timing.sizes import Size, measure, one_row
 
-_ROWS_A_PERSON = 8  # on average, at most, in case such a table leaves most people out
+_ROWS_A_PERSON = 8  # on average at most, in case a table of people leaves most of them out
 _REMEMBERED = 1000  # counts of public rows
 
 
@@ -27,12 +27,8 @@ class Tables:
     def __init__(
         self, sizes: Mapping[str, Size], engine: Engine, sandbox: Sandbox, schema: Schema
     ) -> None:
-        self._sizes, self._engine, self._sandbox, self._schema = (
-            dict(sizes),
-            engine,
-            sandbox,
-            schema,
-        )
+        self._engine, self._sandbox, self._schema = engine, sandbox, schema
+        self._sizes = dict(sizes)
         self._counts: dict[str, int] = {}
         self._keys = {key: _keys(entry, schema) for key, entry in schema.items()}
 
@@ -91,9 +87,8 @@ class Tables:
     def _count_in_sandbox(
         self, query: Expr, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]
     ) -> int:
-        ((count,),) = self._sandbox.rows(
-            _most_alike(aliased(query, item.alias_or_name), keys, filters)
-        )
+        rows = aliased(query, item.alias_or_name)
+        ((count,),) = self._sandbox.rows(_most_alike(rows, keys, filters))
         return int(count or 0)
 
 
@@ -109,15 +104,10 @@ def _most_alike(item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> Ex
 
 def _keys(entry: TableSchema, schema: Schema) -> tuple[frozenset[str], ...]:
     """The columns that the policy says are unique: a lone row's person, and what is referred to."""
-    table, keys = entry.table, []
-    if isinstance(table.whose, Unit) and table.max_rows == 1:
-        keys.append(frozenset({fold(table.whose.column)}))
-    for other in schema.values():
-        if isinstance(link := other.table.whose, ForeignKey) and fold(link.table) == fold(
-            table.name
-        ):
-            keys.append(frozenset(map(fold, link.key)))
-    return tuple(keys)
+    table, links = entry.table, (other.table.whose for other in schema.values())
+    keys = [k.key for k in links if isinstance(k, ForeignKey) and fold(k.table) == fold(table.name)]
+    keys += [tuple(table.own_ids)] * _lists_people(entry)
+    return tuple(frozenset(map(fold, key)) for key in keys)
 
 
 def _lists_people(entry: TableSchema) -> bool:

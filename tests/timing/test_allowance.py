@@ -150,6 +150,13 @@ def test_every_term_of_every_listed_group_is_a_draw(world, large):
     assert counted(large, world, sql, Unit.DRAW) == 11 * 2 * 2
 
 
+def test_more_keys_are_allowed_for_in_more_rows(world, large):
+    sql = "SELECT fee, COUNT(*) FROM visits GROUP BY 1"
+    few, many = (counted(each, world, sql, Unit.DRAW) for each in (timetable(world), large))
+    assert 2000 <= few < 3000
+    assert 40_000 < many < 60_000
+
+
 def test_a_new_version_of_a_source_has_a_size_of_its_own(tmp_path):
     policy, sql = one_table('unit = "id"'), "SELECT COUNT(*) FROM t"
     world = build(tmp_path, {"t": "SELECT range AS id FROM range(10)"}, policy)
