@@ -14,8 +14,8 @@ from dpsql.ledger import Analysts
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost, share_of_delta
 from dpsql.server import pool
-from dpsql.server.desk import Desk
 from dpsql.server.listening import Server, listen
+from dpsql.server.supervisor import Supervisor
 
 TRUSTING = "trust_analysts_with_timing = true\nmin_epsilon = 1e-9"
 
@@ -27,12 +27,12 @@ pool._CONTEXT.set_forkserver_preload(["dpsql.server.worker", "opendp.measurement
 @dataclass
 class Served:
     url: str
-    desk: Desk
+    supervisor: Supervisor
     server: Server
 
     @property
     def ledger(self):
-        return self.desk.ledger
+        return self.supervisor.ledger
 
     def add(self, name, epsilon, delta=None):
         delta = share_of_delta(epsilon, self.ledger.total) if delta is None else delta
@@ -69,13 +69,13 @@ def serving(policy, certificate=None, key=None, *, trusting=True):
         Path(policy).write_text(text.replace("[server]", f"[server]\n{TRUSTING}"))
     with (
         closing(listen("127.0.0.1", 0, certificate, key)) as listener,
-        closing(Desk(load(policy))) as desk,
+        closing(Supervisor(load(policy))) as supervisor,
     ):
-        server = Server(desk, listener)
+        server = Server(supervisor, listener)
         thread = threading.Thread(target=server.answer_until_stopped)
         thread.start()
         try:
-            yield Served(listener.url, desk, server)
+            yield Served(listener.url, supervisor, server)
         finally:
             server.should_exit = True
             thread.join()

@@ -171,4 +171,6 @@ def test_links_lead_to_files():
             file = page.parent / name if name else page
             assert file.exists(), (page, target)
             headings = re.findall("^#+ (.*)", file.read_text("utf-8"), re.M) if anchor else []
-            assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+            assert not anchor or anchor in [
+                re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
+            ]

@@ -25,25 +25,26 @@ _TURN_SECONDS = 0.0005  # of a thread, so that those which keep queries' time ar
 def run_serve(arguments: argparse.Namespace, ready: Callable[[str], None] | None = None) -> None:
     """`ready` is given the server's address, once that takes connections."""
     require_extra()
-    from dpsql.server.desk import Desk
     from dpsql.server.listening import Server, listen
+    from dpsql.server.supervisor import Supervisor
 
     policy = load(arguments.policy)
     address = (arguments.host, arguments.port, arguments.cert, arguments.key)
     with _until_stopped(), closing(listen(*address)) as listener:
         _check(policy)
-        with closing(desk := Desk(policy)):
-            server = Server(desk, listener)
+        with closing(supervisor := Supervisor(policy)):
+            server = Server(supervisor, listener)
             if listener.is_exposed:
                 say("Warning: without --cert and --key, tokens and answers travel unencrypted.")
+            room, seconds = supervisor.capacity, policy.server.time_limit
             say(
-                f"{counted(desk.capacity.workers, 'query', 'queries')} can run at once, each with "
-                f"{desk.capacity.memory / 1e6:,.0f} MB and {policy.server.time_limit:g} s."
+                f"{counted(room.workers, 'query', 'queries')} can run at once, each with "
+                f"{room.memory / 1e6:,.0f} MB and {seconds:g} s."
             )
             say(f"Serving on {listener.url} until Ctrl-C.")
             if ready:
                 ready(listener.url)
-            if not any(analyst.digest for analyst in Analysts(desk.ledger).all()):
+            if not any(analyst.digest for analyst in Analysts(supervisor.ledger).all()):
                 say("Nobody has a token yet. Make one with `dpsql token add NAME --epsilon E`.")
             sys.setswitchinterval(_TURN_SECONDS)
             server.answer_until_stopped()

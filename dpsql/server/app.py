@@ -11,11 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from dpsql.errors import Error
-from dpsql.server.desk import Desk
 from dpsql.server.gate import Gate
 from dpsql.server.limits import Jobs
 from dpsql.server.replies import Rejected, failure
 from dpsql.server.routes import routes
+from dpsql.server.supervisor import Supervisor
 
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css"}
 _TYPES |= {".svg": "image/svg+xml"}
@@ -23,7 +23,7 @@ _NOT_JSON = "The body must be a JSON object, sent with Content-Type: application
 _LONGEST_NAME = 60
 
 
-def application(desk: Desk, jobs: Jobs) -> ASGIApp:
+def application(supervisor: Supervisor, jobs: Jobs) -> ASGIApp:
     app = _Described(
         title="dpsql",
         version="1",
@@ -34,13 +34,13 @@ def application(desk: Desk, jobs: Jobs) -> ASGIApp:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(routes(desk, jobs))
+    app.include_router(routes(supervisor, jobs))
     for kind in (Error, Rejected, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _failed)
     files = {"/health": (b'{"status":"ok"}', "application/json"), **_page()}
     for path, file in files.items():
         app.add_route(path, _giving(*file), include_in_schema=False)
-    return Gate(app, desk, files.keys())
+    return Gate(app, supervisor, files.keys())
 
 
 class _Described(FastAPI):

@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dpsql.errors import Error, UnknownToken
 from dpsql.ledger import Analyst, digest_of
-from dpsql.server.desk import Desk
 from dpsql.server.limits import Places, Rates
 from dpsql.server.replies import Rejected, failure
+from dpsql.server.supervisor import Supervisor
 from dpsql.server.turns import SERVER
 from dpsql.session import wire
 
@@ -40,10 +40,12 @@ _HEADERS = {
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, desk: Desk, open_paths: Collection[str]) -> None:
-        self._app, self._desk, self._open = app, desk, open_paths
-        self._rates = Rates(desk.serving.requests_per_second)
-        self._requests = Places(_REQUESTS_A_QUERY * desk.serving.queries_per_analyst, "requests")
+    def __init__(self, app: ASGIApp, supervisor: Supervisor, open_paths: Collection[str]) -> None:
+        self._app, self._supervisor, self._open = app, supervisor, open_paths
+        self._rates = Rates(supervisor.serving.requests_per_second)
+        self._requests = Places(
+            _REQUESTS_A_QUERY * supervisor.serving.queries_per_analyst, "requests"
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         send = partial(_send, send)
@@ -62,8 +64,8 @@ class Gate:
 
     async def _analyst(self, headers: Headers) -> Analyst:
         if bearer := _BEARER.fullmatch(headers.get("Authorization", "")):
-            find = partial(self._desk.analyst, digest_of(bearer[1]))
-            if analyst := await run_in_threadpool(self._desk.briefly, SERVER, find):
+            find = partial(self._supervisor.analyst, digest_of(bearer[1]))
+            if analyst := await run_in_threadpool(self._supervisor.briefly, SERVER, find):
                 return analyst
         raise UnknownToken
 

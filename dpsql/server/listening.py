@@ -14,9 +14,9 @@ import uvicorn
 from dpsql.errors import OperationalError
 from dpsql.server.app import application
 from dpsql.server.connections import Door, impatient
-from dpsql.server.desk import Desk
 from dpsql.server.job import log
 from dpsql.server.limits import Jobs
+from dpsql.server.supervisor import Supervisor
 from dpsql.server.turns import InTurns, Turns
 
 GRACE_SECONDS = 10  # that running queries are given when the server is stopped
@@ -69,11 +69,11 @@ def listen(
 
 
 class Server(uvicorn.Server):
-    def __init__(self, desk: Desk, listener: Listener) -> None:
-        self._desk, self._listener = desk, listener
-        self._jobs = Jobs(desk.serving)
+    def __init__(self, supervisor: Supervisor, listener: Listener) -> None:
+        self._supervisor, self._listener = supervisor, listener
+        self._jobs = Jobs(supervisor.serving)
         config = uvicorn.Config(
-            application(self._desk, self._jobs),
+            application(self._supervisor, self._jobs),
             ssl_certfile=listener.certificate,
             ssl_keyfile=listener.key,
             http=impatient(listener.socket),
@@ -91,25 +91,25 @@ class Server(uvicorn.Server):
         listener.socket.listen()
 
     def answer_until_stopped(self) -> None:
-        turns = self._desk.turns
+        turns = self._supervisor.turns
         loop = asyncio.SelectorEventLoop(InTurns(turns) if isinstance(turns, Turns) else None)
         with closing(self._jobs):
             try:
                 with asyncio.Runner(loop_factory=lambda: loop) as runner:
                     runner.run(self.serve([self._listener.socket]))
             finally:
-                self._desk.halt()
+                self._supervisor.halt()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """A second signal ends the queries at once, but still lets each have its reply."""
         if self.should_exit:
-            asyncio.get_running_loop().call_soon_threadsafe(self._desk.halt)
+            asyncio.get_running_loop().call_soon_threadsafe(self._supervisor.halt)
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         if self.server_state.tasks:
             log.warning("Stopping: queries have %d s to end. Ctrl-C ends them now.", GRACE_SECONDS)
-        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._desk.halt)
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._supervisor.halt)
         await super().shutdown(sockets)
 
 

@@ -11,11 +11,11 @@ from starlette.concurrency import run_in_threadpool
 
 from dpsql.ledger import Analyst, Claim
 from dpsql.server import bodies
-from dpsql.server.desk import Desk
 from dpsql.server.job import Job
 from dpsql.server.limits import Jobs
 from dpsql.server.messages import Ask, Forecast, Recall, Reply
 from dpsql.server.replies import Rejected, outcome, reply, response
+from dpsql.server.supervisor import Supervisor
 from dpsql.session import wire
 from dpsql.session.catalog import Catalog
 
@@ -31,33 +31,33 @@ _Key = Annotated[
 ]
 
 
-def routes(desk: Desk, jobs: Jobs) -> APIRouter:
+def routes(supervisor: Supervisor, jobs: Jobs) -> APIRouter:
     failures = {"model": bodies.ErrorReply, "description": "No answer; `type` says why."}
     api = APIRouter(prefix="/v1", responses={"default": failures})
 
     async def run(
         request: Request, work: Callable[[Job], Reply], claim: Claim | None = None
     ) -> Response:
-        job = desk.job(_analyst(request), claim)
+        job = supervisor.job(_analyst(request), claim)
         watching = asyncio.create_task(_abandon_when_gone(request, job))
         try:
             return await jobs.run(
-                job, lambda: outcome(lambda: desk.do(lambda: response(work(job))))
+                job, lambda: outcome(lambda: supervisor.do(lambda: response(work(job))))
             )
         finally:
             watching.cancel()
 
     async def look_up(request: Request, work: Callable[[], _Found]) -> _Found:
-        return await run_in_threadpool(desk.briefly, _analyst(request).id, work)
+        return await run_in_threadpool(supervisor.briefly, _analyst(request).id, work)
 
     def asked(body: bodies.QueryRequest, *, plan_only: bool = False) -> Ask:
-        return Ask(body.sql, body.parameters, desk.offer(body.epsilon, body.delta), plan_only)
+        return Ask(body.sql, body.parameters, supervisor.offer(body.epsilon, body.delta), plan_only)
 
     @api.post("/query", response_model=bodies.AnswerReply)
     async def query(request: Request, body: bodies.QueryRequest, key: _Key = None) -> Response:
         """Run a query, and charge it to the analyst's budget and the total."""
-        claim = Claim(key, desk.do(lambda: _digest(body))) if key else None
-        return await run(request, lambda job: desk.query(job, asked(body)), claim)
+        claim = Claim(key, supervisor.do(lambda: _digest(body))) if key else None
+        return await run(request, lambda job: supervisor.query(job, asked(body)), claim)
 
     @api.post("/explain", response_model=bodies.AnswerReply)
     async def explain(request: Request, body: bodies.QueryRequest) -> Response:
@@ -67,7 +67,7 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
     @api.post("/preview", response_model=bodies.PreviewReply)
     async def preview(request: Request, body: bodies.PreviewRequest) -> Response:
         """A query's cost and expected margins at each ε. Free."""
-        offers = [desk.offer(epsilon, body.delta) for epsilon in body.epsilons]
+        offers = [supervisor.offer(epsilon, body.delta) for epsilon in body.epsilons]
         return await run(request, lambda job: job.run(Forecast(body.sql, offers)))
 
     @api.post("/cancel", response_model=bodies.CancelReply)
@@ -78,13 +78,13 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
     @api.get("/schema", response_model=Catalog)
     async def schema() -> Response:
         """The tables and columns, and what a query spends by default."""
-        return reply(wire.catalog_to(desk.catalog))
+        return reply(wire.catalog_to(supervisor.catalog))
 
     @api.get("/budget", response_model=bodies.BudgetReply)
     async def budget(request: Request) -> Response:
         """The analyst's own budget."""
         analyst = _analyst(request)
-        found = await look_up(request, desk.account(analyst).budget)
+        found = await look_up(request, supervisor.account(analyst).budget)
         return reply(wire.budget_to(found, analyst.name))
 
     @api.get("/history", response_model=bodies.HistoryReply)
@@ -94,7 +94,7 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
         before: Annotated[int | None, Query(ge=1, le=_MAX_NUMBER)] = None,
     ) -> Response:
         """The analyst's latest paid queries, or the latest before a number."""
-        account = desk.account(_analyst(request))
+        account = supervisor.account(_analyst(request))
 
         def find() -> Response:
             return reply(wire.entries_to(*account.entries(limit, before)))
@@ -106,15 +106,17 @@ def routes(desk: Desk, jobs: Jobs) -> APIRouter:
         request: Request, number: Annotated[int, Path(ge=0, le=_MAX_NUMBER)]
     ) -> Response:
         """One of the analyst's paid answers again. Free."""
-        account = desk.account(_analyst(request))
+        account = supervisor.account(_analyst(request))
 
         def find() -> Reply | bool:
             """A long answer is dropped, and read again once it has a place."""
-            found = desk.recall(account, number)
+            found = supervisor.recall(account, number)
             return found if isinstance(found, Reply) else found is not None
 
         def from_a_worker(job: Job) -> Reply:
-            found = desk.briefly(account.analyst.id, lambda: desk.recall(account, number))
+            found = supervisor.briefly(
+                account.analyst.id, lambda: supervisor.recall(account, number)
+            )
             assert isinstance(found, Recall)
             return job.run(found)
 

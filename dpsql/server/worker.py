@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from dpsql import deadline
-from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
+from dpsql.analysis.syntax.statements import Explain
 from dpsql.answer import Answer, Row
 from dpsql.curator.attempt import Served, attempt, cause_of
 from dpsql.curator.curator import Curator
@@ -32,6 +32,7 @@ from dpsql.server.children import ignore_signals
 from dpsql.server.messages import (
     AddDelta,
     Aside,
+    Ask,
     Begin,
     Charge,
     End,
@@ -42,6 +43,7 @@ from dpsql.server.messages import (
     Request,
 )
 from dpsql.session import wire
+from dpsql.session.service import QueryService, statement_of
 from dpsql.stops import OutOfTime, TooLarge
 from dpsql.tagged import untagged
 from dpsql.timing.machine import warm_up
@@ -128,28 +130,25 @@ class _Worker:
         self._engine = engine = open_engine(policy, store=self.setup.store)
         self.curator = Curator(policy, lambda _: engine, self.setup.machine)
         opened.callback(self.curator.close)
+        self._service = QueryService(self.curator, shows_sources=False)
         ignore_signals()  # again, as PySpark takes Ctrl-C for itself
         warm_up()
         gc.freeze()  # a collection that walked every module would overrun a short allowance
         return Reply.of({})
 
     def reply(self, request: Request) -> Reply:
+        query = _Query(self)
         match request:
             case Recall():
                 return recalled(request)
             case Forecast(sql, offers):
-                previews = [self.curator.preview(_statement(sql).text, offer) for offer in offers]
-                reply = Reply.of(wire.previews_to(previews))
-                AnswerSize(self.setup.policy.server.answer_limit).require(len(reply.body))
-                return reply
-        statement, parameters = _statement(request.sql), _parameters(request.parameters)
-        asked, query = (statement.text, parameters, request.offer), _Query(self)
-        if request.plan_only or isinstance(statement, Explain):
-            answer = self.curator.explain(*asked, translated=False)
-        else:
-            answer = self.curator.answer(*asked, payer=query, overseer=query)
-        reply = Reply.of(wire.answer_to(answer))
-        query.size.require(len(reply.body))
+                body = wire.previews_to(self._service.preview(sql, offers))
+            case Ask(sql, written, offer, plan_only):
+                found, parameters = statement_of(sql), _parameters(written)
+                statement = Explain(found.text) if plan_only else found
+                answer = self._service.execute(statement, parameters, offer, query, query)
+                body = wire.answer_to(answer)
+        query.size.require(len((reply := Reply.of(body)).body))
         return replace(reply, kept=query.kept)
 
 
@@ -194,13 +193,6 @@ class _Query:
 
     def keep(self, id_: int, answer: Answer) -> None:
         self.kept = encoding.write_answer(answer)
-
-
-def _statement(sql: str) -> Query | Explain:
-    if isinstance(found := classify(sql), Set):
-        hint = "Send `epsilon` and `delta` with each query."
-        raise RefusedError("a server keeps no setting between requests", hint=hint)
-    return found
 
 
 def _parameters(written: Sequence[object]) -> list[object]:

@@ -16,6 +16,7 @@ from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost, changed
 from dpsql.rewrite.forecast import Preview
 from dpsql.session.catalog import catalog_of
+from dpsql.session.service import QueryService
 from dpsql.session.session import Result, Session
 
 
@@ -32,6 +33,7 @@ class LocalSession(Session):
         changed(Cost(1.0), epsilon, delta)  # fail before anything is opened
         self._running: set[deadline.Halt] = set()
         self.curator = Curator(load(policy), partial(open_engine, tables=tables, spark=spark))
+        self._service = QueryService(self.curator, shows_sources=True)
         super().__init__(catalog_of(self.curator.policy, self.curator.schema), epsilon, delta)
 
     @property
@@ -48,11 +50,10 @@ class LocalSession(Session):
     def _ask(
         self, statement: str, found: Query | Explain, parameters: Sequence[object], offer: Cost
     ) -> Answer:
-        ask = self.curator.answer if isinstance(found, Query) else self.curator.explain
-        return ask(found.text, parameters, offer)
+        return self._service.execute(found, parameters, offer)
 
     def _preview(self, query: str, epsilons: Sequence[float]) -> list[Preview]:
-        return [self.curator.preview(query, replace(self.offer, epsilon=e)) for e in epsilons]
+        return self._service.preview(query, [replace(self.offer, epsilon=e) for e in epsilons])
 
     def _attempt(self, work: Callable[[], Result]) -> Result:
         halt = deadline.Halt()

@@ -55,7 +55,7 @@ def test_a_served_plan_leaves_out_the_translation_which_names_sources(club):
     with serving(club.policy) as served, served.connect(served.add("ann", 1e6)) as con:
         assert con.cursor().execute("SELECT COUNT(*) FROM poll", epsilon=1e6).fetchone() == (1000,)
         plan = str(con.cursor().execute(explain).fetchall())
-        (worker,) = served.desk._force.pool._idle
+        (worker,) = served.supervisor._force.pool._idle
         assert psutil.Process(worker.pid).children() == []  # no second JVM
     assert "is translated" in str(club.rows(explain))
     assert "is translated" not in plan

@@ -10,7 +10,7 @@ import misbehaving
 import pytest
 
 from dpsql.ledger import account
-from dpsql.server import connections, desk, gate, limits, listening
+from dpsql.server import connections, gate, limits, listening, supervisor
 from dpsql.server.replies import Rejected
 from dpsql.session.wire import MAX_BODY_BYTES
 
@@ -131,7 +131,7 @@ def test_a_rate_fills_again_but_is_not_saved_up(clock):
 
 def test_slow_queries_hold_up_nobody_until_the_places_are_taken(serve):
     served = serve('[server]\nqueries_per_analyst = 2\nqueries = 3\nmemory_limit = "8GB"')
-    served.desk._force.pool._places.places = 4
+    served.supervisor._force.pool._places.places = 4
     bob, eve = served.add("bob", 1), served.add("eve", 1)
     with ThreadPoolExecutor(3) as pool:
         sent = [pool.submit(served.send, "/v1/query", served.ann, HELD) for _ in range(2)]
@@ -240,8 +240,8 @@ def test_an_answer_has_a_limit_which_is_free_where_it_is_known(serve, sql, statu
 
 
 def test_a_long_answer_comes_again_from_a_worker(serve, monkeypatch):
-    monkeypatch.setattr(desk, "_SHORT_ANSWER", 0)
-    monkeypatch.delattr(desk, "recalled")
+    monkeypatch.setattr(supervisor, "_SHORT_ANSWER", 0)
+    monkeypatch.delattr(supervisor, "recalled")
     served = serve()
     first, again = (served.send("/v1/query", served.ann, QUICK, key="a").json for _ in range(2))
     assert again == first | {"replayed": True}

@@ -138,7 +138,7 @@ def test_one_query_runs_at_a_time_and_analysts_share_equally(monkeypatch):
 
 def test_no_request_is_looked_at_in_a_query_s_turn(serve):
     served = serve(trusting=False)
-    turns = served.desk.turns
+    turns = served.supervisor.turns
     with ThreadPoolExecutor(1) as pool, turns.turn(Clock(1)):
         sent = pool.submit(served.send, "/health")
         wait_for(lambda: turns._waiting)

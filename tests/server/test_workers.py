@@ -74,11 +74,11 @@ def test_a_free_query_runs_out_of_its_own_memory_alone(serve, sql):
 
 def test_a_worker_that_keeps_much_memory_is_replaced(serve):
     served = serve('[engine]\nmemory_limit = "600MB"')
-    (first,) = served.desk._force.pool._idle
+    (first,) = served.supervisor._force.pool._idle
     assert served.send("/v1/query", served.ann, asking(7)).status == 200
-    assert served.desk._force.pool._idle == [first]
+    assert served.supervisor._force.pool._idle == [first]
     assert served.send("/v1/query", served.ann, asking(HOARDS)).status == 200
-    assert wait_for(lambda: served.desk._force.pool._idle) != [first]
+    assert wait_for(lambda: served.supervisor._force.pool._idle) != [first]
 
 
 def test_a_worker_gives_back_what_it_read_of_a_database(tmp_path):
@@ -111,7 +111,7 @@ def test_another_engine_runs_one_span_at_a_time():
 
 def test_an_analyst_cannot_take_every_worker_and_history_needs_none(serve):
     served = serve()
-    served.desk._force.pool._places.places = 2
+    served.supervisor._force.pool._places.places = 2
     bob = served.add("bob", 1)
     with ThreadPoolExecutor(9) as pool:
         assert served.send("/v1/query", served.ann, asking(7)).status == 200

@@ -30,7 +30,7 @@ _Result = TypeVar("_Result")
 _SHORT_ANSWER = 50_000  # characters
 
 
-class Desk:
+class Supervisor:
     """Has the ledger. The sources are read by workers."""
 
     def __init__(self, policy: Policy) -> None:
