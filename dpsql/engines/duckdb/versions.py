@@ -24,7 +24,7 @@ from dpsql.engines.duckdb.version import READ_ERRORS, Version, on_views, withhol
 from dpsql.engines.embedded import Connection, described, fetch, session
 from dpsql.engines.sources import DATABASE, Access, Source, open_source, unreadable
 from dpsql.engines.versions import checks
-from dpsql.engines.versions.fixing import token_of
+from dpsql.engines.versions.fixing import Changing, token_of
 from dpsql.engines.versions.store import Entry, Store
 from dpsql.errors import PolicyError
 from dpsql.policy.model import Policy, Table
@@ -227,6 +227,8 @@ def _opening(
             if (token := token_of(files())) == tried:
                 break
             return open_(tried := token)
+        except Changing:
+            failure = _changed(subject, "It is still being written, so try again.")
         except BlockingIOError:
             failure = _changed(subject, "Another program has it open for writing.")
         except Failed as error:
