@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -390,3 +391,11 @@ def test_a_view_that_never_ends_is_stopped_for_free(connect, tmp_path):
     view = f"CREATE VIEW v AS SELECT i AS id FROM range({10**15}) t(i) WHERE hash(i) = 1"
     database(tmp_path / "d.duckdb", view)
     assert "time limit" in free_failure(connect("v", f"{IN_DATABASE}\ntime_limit = 0.3"))
+
+
+def test_the_engine_spills_no_more_than_the_disk_limit(connect, tmp_path):
+    save(tmp_path / "t.parquet", people(1))
+    policy = replace(connect("t.parquet")._session.curator.policy, disk_limit=2**20)
+    with closing(open_engine(policy)) as engine, engine.for_owner() as cursor:
+        setting = cursor.sql("SELECT current_setting('max_temp_directory_size')")
+        assert setting.fetchall() == [("1.0 MiB",)]
