@@ -73,6 +73,7 @@ def test_a_first_cell_does_not_make_the_file_parquet(engine):
         {4: '"hello,4,x', 90: 'nail 5",90,x'},
         {4: '"hello,4,x', 5: 'nail 5",5,x'},
         {4: '"hello,4,x', 90: 'x,90,nail 5"'},
+        {4: '"hello,4,', 6: 'nail 5",6,7'},
         {4: 'x,4,"hello', 50: "x,50", 90: 'nail 5",90,x'},
     ],
 )
@@ -82,6 +83,11 @@ def test_two_stray_quotes_do_not_swallow_the_rows_between_them(engine, odd):
         engine(text, policy=PINNED)
     opened = engine(policy=f"{PINNED.replace('skip', 'stray_quotes = true, skip')}")
     assert [id_ for _, id_, _ in rows(opened)] == list(range(100))
+
+
+def test_nor_do_they_where_no_column_is_all_numbers(engine):
+    with pytest.raises(AmbiguityError, match="stray_quotes"):
+        engine('note,size\n"hello,S\nb,\nc,M\n5",42\n')
 
 
 def test_the_owner_may_say_that_such_lines_are_one_cell(engine):

@@ -98,18 +98,15 @@ def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
 
 
 def _are_rows(text: str, rows: Rows) -> bool:
-    """Whether most lines have a row's cells, and a number where the joined row has one."""
-    width, cut = len(rows.names), rows.dialect.cells
-    prose = f"{rows.dialect.delimiter} "  # as in an address, unless the first line is so too
-    text = text if prose in text.partition("\n")[0] else text.replace(prose, " ")
-    lines = [cut(line) for line in text.split("\n") if line.strip()]
+    """Whether all lines have a row's cells, or many have those or at least a row's numbers."""
+    width, cut, quote = len(rows.names), rows.dialect.cells, rows.dialect.quote
     places = [i for i, cell in enumerate(cut(text)) if NUMERIC.fullmatch(cell)]
-    whole = [len(row) >= width >= _reach(row) for row in lines]
-    agree = [len(r) > 1 and has_numbers([r[i] for i in places if i < len(r)]) for r in lines]
-    alike = agree if places and width > 1 else whole
-    ends = all(alike[i] and whole[i] for i in (0, -1))
-    is_most = 2 * sum(alike) > len(lines) and (ends or sum(alike) > 3)
-    return is_most or sum(whole) > max(10, 0.8 * len(lines))
+    if (prose := f"{rows.dialect.delimiter} ") not in "".join(text.split(quote)[::2]):
+        text = text.replace(prose, " ")  # as in an address, where it ends no cell
+    lines = [cut(line) for line in text.split("\n") if line.strip()]
+    whole = [len(r) >= width >= _reach(r) and "".join(r) != quote for r in lines]
+    short = [1 < len(r) < width and has_numbers(r[i] for i in places if i < len(r)) for r in lines]
+    return all(whole) or sum(whole) + sum(short) > max(3, len(lines) / 2)
 
 
 def _header(file: File, head: _Head, known: set[str]) -> tuple[int, tuple[str, ...]]:
