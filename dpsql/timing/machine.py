@@ -18,7 +18,7 @@ Clock = Callable[[], float]
 _ROWS = "CREATE TABLE t AS SELECT i, hash(i) % 20000 AS k, i / 7 AS x FROM range(200000) r(i)"
 _QUERY = """SELECT max(s) FROM (SELECT a.k, sum(CASE WHEN a.x > 9 THEN a.x * b.x ELSE 0 END) AS s
     FROM t AS a JOIN t AS b ON a.k = b.i WHERE b.i < 50000 GROUP BY a.k)"""
-_TURNS = 15
+_TURNS = 19  # of both trials, so that a short busy spell sways neither
 # What the two trials take on the reference machine, by benchmarks/studies/allowances.py.
 PYTHON_SECONDS, ENGINE_SECONDS = 10e-3, 14e-3
 
@@ -37,8 +37,9 @@ def calibrate(engine: Engine, schema: Schema, clock: Clock = time.perf_counter) 
     with connect() as database:
         ((threads,),) = database.execute("SELECT current_setting('threads')").fetchall()
         database.execute(f"SET threads = 1; {_ROWS}")
-        python = _seconds(clock, lambda: [to_sql(template(_QUERY)) for _ in range(20)])
-        duckdb = _seconds(clock, lambda: database.execute(_QUERY).fetchall())
+        trials = (_print_trees, lambda: database.execute(_QUERY).fetchall())
+        turns = [[_seconds(clock, trial) for trial in trials] for _ in range(_TURNS)]
+    python, duckdb = map(statistics.median, zip(*turns, strict=True))
     sizes = {}
     for key, entry in schema.items():
         with engine.snapshot():
@@ -53,10 +54,12 @@ def warm_up() -> None:
     noise.noisy_max([0], 1, Fraction(1))
 
 
+def _print_trees() -> None:
+    for _ in range(20):
+        to_sql(template(_QUERY))
+
+
 def _seconds(clock: Clock, trial: Callable[[], object]) -> float:
-    times = []
-    for _ in range(_TURNS):
-        start = clock()
-        trial()
-        times.append(clock() - start)
-    return statistics.median(times)
+    start = clock()
+    trial()
+    return clock() - start
