@@ -20,6 +20,7 @@ from dpsql.engines.files.workbook import WORKBOOKS as WORKBOOKS
 from dpsql.engines.frames.store import stored_frame
 from dpsql.engines.versions.conversion import converted
 from dpsql.engines.versions.fixing import token_of
+from dpsql.engines.versions.locks import is_written_here
 from dpsql.engines.versions.parquet import Located, direct, locate
 from dpsql.engines.versions.store import Entry, Store
 from dpsql.errors import PolicyError
@@ -107,6 +108,10 @@ def _open(
         raise place.error(f"there is no file at `{table.source}`", fix)
     if not all(os.access(file, os.R_OK) for file in files):
         raise place.error(f"`{table.source}` may not be read", "Check its permissions.")
+    for file in files:
+        if not file.lower().endswith(sum(ENDINGS, JSON)) and is_written_here(file):
+            fix = "Close it first. Name a DuckDB file as `url` under [engine], and not as a source."
+            raise place.error(f"this program has {file} open for writing", fix)
     token = token_of(files)
     if is_parquet(files[0], table):
         located = locate(table, policy.folder, files, token, access.store, fixing=access.fixing)

@@ -214,6 +214,50 @@ db.execute("DELETE FROM p WHERE id >= 7"); print(flush=True); input()"""
     assert ask(con) == [(7,)]
 
 
+def _can_be_written_elsewhere(file):
+    code = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'r+b'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    return not subprocess.run([sys.executable, "-Sc", code, file], capture_output=True).returncode
+
+
+@pytest.mark.parametrize("name", ["d.duckdb", "link.duckdb"])
+def test_a_writer_in_this_process_keeps_its_lock(connect, tmp_path, name):
+    database(file := tmp_path / "d.duckdb", f"CREATE TABLE p AS {people(100)}")
+    os.link(file, tmp_path / "link.duckdb")
+    con = connect("p", IN_DATABASE)
+    assert ask(con) == [(100,)]
+    with duckdb.connect(tmp_path / name) as writer:
+        writer.execute("DELETE FROM p WHERE id >= 7; CHECKPOINT")
+        assert "open for writing" in free_failure(con)
+        for source, rest in (("p", IN_DATABASE), ("d.duckdb", UNIT)):
+            with pytest.raises(dpsql.PolicyError, match="open for writing"):
+                connect(source, rest)
+        assert not _can_be_written_elsewhere(file)
+    assert _can_be_written_elsewhere(file)
+    assert ask(con) == [(7,)]
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_a_linked_duckdb_file_keeps_out_every_writer(
+    connect, tmp_path, monkeypatch, has_hard_links
+):
+    monkeypatch.setattr(fixing, "MOST_COPIED", 0)
+    if not has_hard_links:
+        monkeypatch.setattr(fixing, "_hard_link", lambda *_: False)
+        full = shutil.disk_usage(tmp_path)._replace(free=0)
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: full)
+    database(file := tmp_path / "d.duckdb", f"CREATE TABLE p AS {people(100)}")
+    database(tmp_path / "new.duckdb", f"CREATE TABLE p AS {people(7)}")
+    con = connect("p", IN_DATABASE)
+    assert ask(con) == [(100,)]
+    os.replace(tmp_path / "new.duckdb", file)
+    assert ask(con) == [(7,)]
+    assert not _can_be_written_elsewhere(file)
+    with pytest.raises(duckdb.Error, match="already"):
+        duckdb.connect(file)
+    con.close()
+    database(file, "DELETE FROM p")
+
+
 RAW = "CREATE TABLE raw AS SELECT i AS id, if(i = 42, 'secret', '1') AS z FROM range(100) t(i);"
 
 

@@ -51,6 +51,7 @@ class Versions:
         self._locks = {table.name: threading.Lock() for table in policy.tables.values()}
         self._attaching, self._numbers = threading.Lock(), itertools.count(1)
         self._unused: list[str] = []  # statements that drop what nothing reads any more
+        self._originals: dict[str, ExitStack] = {}  # what to close after each of those
         self._tokens: dict[str, str] = {}  # the latest for each subject of the store
 
     def find_columns(self, cursor: Connection) -> None:
@@ -89,13 +90,16 @@ class Versions:
             return
         with suppress(IndexError, duckdb.Error), self._database.cursor() as cursor:
             while True:  # other threads take from the list too
-                cursor.execute(self._unused.pop())
+                cursor.execute(statement := self._unused.pop())
+                self._originals.pop(statement, ExitStack()).close()
         for subject, token in self._tokens.copy().items():
             self._store.sweep(subject, token)
 
     def close(self) -> None:
         self._current, self._attached = {}, None
         self.opened.clear()
+        while self._originals:
+            self._originals.popitem()[1].close()
 
     def _attach(self, token: str) -> Attached:
         if not self._attached or self._attached.token != token:
@@ -105,7 +109,8 @@ class Versions:
             self.tidy()  # DuckDB attaches a file only once, and a link may lead to the old one
             with deadline.set_aside(), session(self._database) as cursor:
                 self._attached = attach_fixed(cursor, self._policy, name, self._store, token)
-            weakref.finalize(self._attached, self._unused.append, f"DETACH {name}")
+            self._originals[detach := f"DETACH {name}"] = self._attached.original
+            weakref.finalize(self._attached, self._unused.append, detach)
             self._tokens[str(self._policy.database)] = token
         return self._attached
 
@@ -230,7 +235,7 @@ def _opening(
         except Changing:
             failure = _changed(subject, "It is still being written, so try again.")
         except BlockingIOError:
-            failure = _changed(subject, "Another program has it open for writing.")
+            failure = _changed(subject, "Another connection or program has it open for writing.")
         except Failed as error:
             failure = Failed(*error.args)  # without the frames that hold the version
         except (PolicyError, *READ_ERRORS) as error:  # whose text could name a row's line
