@@ -30,8 +30,8 @@ def guesses(engine):
     return source_of(engine).guessed_settings, source_of(engine).guessed_types
 
 
-def faults(engine, first=5):
+def faults(engine):
     """For each column or fault of lines: the column, the total, and some lines with their cause."""
     with engine.for_owner() as cursor:
-        found = source_of(engine).faults(cursor, first)
+        found = list(source_of(engine).faults(cursor))
     return [(f.column, f.count, {each.line: each.cause for each in f.first}) for f in found]

@@ -11,7 +11,6 @@ import duckdb
 from sqlglot import ParseError, TokenError, exp
 
 from dpsql.engines.embedded import Connection
-from dpsql.engines.files.faults import Faults, merged
 from dpsql.engines.files.ids import padded_ids
 from dpsql.engines.files.json_lines import JSON
 from dpsql.engines.files.scan import Scan
@@ -53,13 +52,6 @@ class Source(Scan):
     parquet: Located | None = None
     stored: exp.Table | None = None  # the table or view of a DuckDB file
     entry: Entry | None = None  # which has the Parquet that text files were converted into
-
-    def faults(self, cursor: Connection, first: int = 5) -> list[Faults]:
-        """The cells and lines that are not read as they are written, with the `first` few of each.
-
-        This reads every row and is exact, so it is for the owner alone.
-        """
-        return merged(self.find_faults(cursor, first), first)
 
 
 def open_source(

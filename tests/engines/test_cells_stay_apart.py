@@ -5,7 +5,7 @@ import io
 import random
 
 import pytest
-from saved_files import rows
+from saved_files import faults, rows
 
 from dpsql.policy.csv import AmbiguityError
 
@@ -103,3 +103,42 @@ def test_an_address_or_a_poem_is_one_cell(engine):
     assert rows(engine(text)) == list(enumerate(cells))
     assert rows(engine(f'name,address\nAnn,"{cells[0]}"\n')) == [("Ann", cells[0])]
     assert rows(engine('id,name,a,b\n1,"x\ny",2,3\n')) == [(1, "x\ny", 2, 3)]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+def test_a_line_is_read_alike_far_down_among_plain_ones(engine, delimiter):
+    """There the plain ones are copied in runs. A label that no row has turns all shortcuts off."""
+    dice = random.Random(1)
+    cells = [
+        "x",
+        "7",
+        "",
+        " y ",
+        '""',
+        '"a,b"',
+        '"a""b"',
+        '"',
+        '5"',
+        "--",
+        "\ufeff",
+        "\ufffd",
+        "\x1f",
+    ]
+    odd = [",".join(dice.choices(cells, k=dice.choice([2, 3, 3, 3, 4]))) for _ in range(1500)]
+    odd += ["note,id,more", "", '"a\nx,1,x\nb",2,c', "x,unfit,x"] * 3
+    lines = dice.sample([*odd, *(f"some text,{n},more" for n in range(6000))], len(odd) + 6000)
+    text = "\n".join(["note,id,more", *lines]).replace(",", delimiter)
+    policy = PINNED.replace('",",', f'"{delimiter}", stray_quotes = false, find_totals = false,')
+    quick = engine(text, policy=policy)
+    slow = engine(policy=policy.replace("skip", 'subtotals = ["none"], skip'))
+    assert len(rows(quick)) > 3000
+    assert (rows(quick), faults(quick)) == (rows(slow), faults(slow))
+
+
+def test_lines_keep_their_numbers_in_a_long_file(engine):
+    text = written(
+        *[("x", 1, "x")] * 9000, ("a\nb", 1, "c"), *[("x", 2, "x")] * 9000, ("x", "y", "x")
+    )
+    assert faults(engine(text, policy=PINNED)) == [
+        ("id", 1, {18004: "is not a number with a decimal point"})
+    ]

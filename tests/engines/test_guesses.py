@@ -64,10 +64,11 @@ def test_a_setting_for_a_column_that_is_not_there_is_refused(engine):
 
 def test_cells_that_do_not_fit_are_counted_and_the_first_are_placed(engine):
     data = 'Title\n\nn,day,note\nx,NA,"a\nb"\n\n1.5,2024-02-30,c\n?,,d\n2,2024-01-01,e\ny,?,f\n'
+    data += "z,,\n" * 4
     opened = engine(data, policy='columns = { n.type = "INT", day.type = "DATE" }')
     numbers = {4: "is not a number with a decimal point", 7: "is a number that INTEGER cannot hold"}
-    assert faults(opened, first=2) == [
-        ("n", 3, numbers),
+    assert faults(opened) == [
+        ("n", 7, numbers | dict.fromkeys((10, 11, 12), numbers[4])),
         ("day", 1, {7: "is not a date written as %Y-%m-%d"}),
     ]
 

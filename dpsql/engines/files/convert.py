@@ -9,11 +9,10 @@ from tempfile import TemporaryDirectory
 
 from dpsql.engines.embedded import Connection, fetch
 from dpsql.engines.files.csv import HEAD, Rows, read_csv
-from dpsql.engines.files.faults import FIRST, Fault, Faults
 from dpsql.engines.files.guess import Column, guess_cells
 from dpsql.engines.files.json_lines import JSON, read_json_lines
-from dpsql.engines.files.rows import copied, read_cells
-from dpsql.engines.files.scan import Scan
+from dpsql.engines.files.rows import save_cells, saved_cells
+from dpsql.engines.files.scan import FIRST, Fault, Faults, Scan
 from dpsql.engines.files.text import File
 from dpsql.engines.files.values import alike, constant, quoted, stacked, typed
 from dpsql.engines.files.workbook import is_workbook, read_workbook
@@ -35,7 +34,7 @@ class Converted:
     format: CsvFormat  # this and the rest are as in `Scan`
     guessed_settings: tuple[str, ...]
     guessed_types: tuple[str, ...]
-    faults: tuple[Faults, ...]
+    faults: list[Faults]
     padded: tuple[str, ...]
 
     def scan(self) -> Scan:
@@ -43,26 +42,27 @@ class Converted:
         casts = {n: try_cast(column(n), t) for n, t in self.types.items() if t not in _KEPT}
         items = (named(casts[n], n, quoted=True) if n in casts else column(n) for n in self.types)
         guessed = self.guessed_settings, self.guessed_types, self.padded
-        return Scan(select(items, rows), lambda *_: self.faults, self.format, *guessed)
+        return Scan(select(items, rows), lambda _: self.faults, self.format, *guessed)
 
 
 def convert(
     cursor: Connection, table: Table, paths: Sequence[str], folder: str, types: Mapping[str, str]
 ) -> Converted:
     """Write one new file into the private `folder`. `types` are settled, by folded name."""
-    files, path = [File(table, each) for each in paths], f"{folder}/{uuid.uuid4().hex}.parquet"
+    path, noted = f"{folder}/{uuid.uuid4().hex}.parquet", dict[str, Faults]()
+    files = [File(table, each, noted) for each in paths]
     with TemporaryDirectory(dir=folder) as scratch:
         try:
-            each = _copy(cursor, files, f"{scratch}/rows", types)
+            saved = _save(cursor, files, scratch, types)
         except (EOFError, zlib.error):
             raise OSError from None  # a damaged .gz, which is reported as any unreadable file is
+        cells, each = saved_cells(list(saved)), list(saved.values())
         names, formats = each[0].names, [rows.format for rows in each]
-        cells = read_cells(cursor, f"{scratch}/rows", len(names))
         head = fetch(cursor, f"SELECT COLUMNS('^c') FROM {cells} LIMIT {HEAD}")
         columns = [Column(table, i, n, head, types.get(fold(n))) for i, n in enumerate(names)]
         # A workbook's text is taken as that between semicolons is.
         delimiter = ";" if formats[0].sheet else formats[0].delimiter or ","
-        guesses = guess_cells(cursor, columns, cells, delimiter, pinned=files[0].pinned)
+        guesses = guess_cells(cursor, columns, cells, delimiter, pinned=each[0].file.pinned)
         laid = [s for f in formats for s in f.settings() if getattr(table.csv, s.key) is None]
         differ = {s.key for s in laid if any(getattr(f, s.key) != s.value for f in formats)}
         differ |= {"quote", "escape"} if differ & {"quote", "escape"} else set()
@@ -71,8 +71,8 @@ def convert(
         if files[0].has_totals and table.csv.find_totals is not False:
             from dpsql.engines.files.totals import refuse_totals  # which loads NumPy
 
-            for index, file in enumerate(files):
-                refuse_totals(cursor, file, f"(FROM {cells} WHERE file = {index})", readings)
+            for copy, rows in saved.items():
+                refuse_totals(cursor, rows.file, saved_cells([copy]), readings)
         unfit = []  # a type that was guessed fits every cell
         said = (c for c in columns if (c.declared or c.implied) and c.type != "VARCHAR")
         for reading, places in alike(readings[c.place] for c in said).items():
@@ -82,36 +82,39 @@ def convert(
         items = (f"v{c.place}{'::TEXT' * (c.type in _AS_TEXT)} {quoted(c.name)}" for c in columns)
         query = f"SELECT {', '.join(items)} FROM {typed(readings, cells)}"
         fetch(cursor, f"COPY ({query}) TO {constant(path)}")
-    faults = [faults for file in files for faults in file.faults.values()]
+    faults = list(noted.values())
     for place, count, first in sorted(unfit):
-        faults.append(Faults(names[place], count, tuple(Fault(paths[f], *at) for f, *at in first)))
+        faults.append(
+            Faults(names[place], count, [Fault(each[f].file.path, *at) for f, *at in first])
+        )
     keys = tuple(dict.fromkeys(setting.key for setting in (*laid, *guesses)))
     guessed = tuple(c.name for c in columns if not c.declared)
     padded = tuple(fold(c.name) for c in columns if c.type == "VARCHAR" and c.all("digits"))
     types = {c.name: c.type for c in columns}
-    return Converted(path, types, found, keys, guessed, tuple(faults), padded)
+    return Converted(path, types, found, keys, guessed, faults, padded)
 
 
-def _copy(cursor: Connection, files: list[File], copy: str, types: Mapping[str, str]) -> list[Rows]:
-    """Write all their rows to one file, and return how each that is not empty was read."""
-    table, source, read = files[0].table, files[0].table.place.at("source"), list[Rows]()
+def _save(
+    cursor: Connection, files: list[File], scratch: str, types: Mapping[str, str]
+) -> dict[str, Rows]:
+    """How each file that is not empty was read, by the path where its cells now are."""
+    table, source, saved = files[0].table, files[0].table.place.at("source"), dict[str, Rows]()
     kinds = {(f.path.lower().endswith(JSON), is_workbook(f.path)): f.path for f in files}
     (is_json, is_book), *others = kinds
     if others:
         problem = f"{' and '.join(kinds.values())} are different kinds of file"
         raise source.error(problem, "Write a glob that matches one kind.")
-    each = (read_workbook(f) if is_book else read_csv(cursor, f, f"{copy}.head") for f in files)
-    with open(copy, "w", encoding="utf-8", errors="replace", newline="") as stream:
-        for index, rows in enumerate(read_json_lines(files) if is_json else each):
-            if rows.names:
-                read.append(rows)
-                if set(map(fold, rows.names)) != set(map(fold, read[0].names)):
-                    problem = f"{read[0].file.path} and {rows.file.path} differ in columns"
-                    raise source.error(problem, "Give them the same ones, in any order.")
-                stream.writelines(copied(index, rows, read[0].names, types))
-    if not read:
+    each = (read_workbook(f) if is_book else read_csv(cursor, f, f"{scratch}/head") for f in files)
+    for rows in (r for r in (read_json_lines(files) if is_json else each) if r.names):
+        saved[path := f"{scratch}/{len(saved)}"] = rows
+        first = next(iter(saved.values()))
+        if set(map(fold, rows.names)) != set(map(fold, first.names)):
+            problem = f"{first.file.path} and {rows.file.path} differ in columns"
+            raise source.error(problem, "Give them the same ones, in any order.")
+        save_cells(cursor, rows, first.names, types, path)
+    if not saved:
         fix = "Correct `skip`." if table.csv.skip else "Give it a header, or `names` under `csv`."
         raise source.error(f"`{table.source}` is empty", fix)
     for own in table.csv.columns:
-        require_column(own.column or "", read[0].names, table.place.at("csv", "columns"))
-    return read
+        require_column(own.column or "", first.names, table.place.at("csv", "columns"))
+    return saved

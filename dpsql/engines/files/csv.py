@@ -8,7 +8,7 @@ from itertools import chain, count, islice
 from dpsql.engines.embedded import Connection
 from dpsql.engines.files import dialect as dialects
 from dpsql.engines.files.dialect import NUMERIC, SEP_LINE, Aligned, Dialect, has_numbers
-from dpsql.engines.files.text import File, Line
+from dpsql.engines.files.text import File, Line, Run
 from dpsql.engines.files.values import MISSING, POINT
 from dpsql.policy.csv import AmbiguityError, CsvFormat, Setting
 from dpsql.policy.model import Nobody, Unit
@@ -28,6 +28,7 @@ class Rows:
     dialect: Dialect
     names: tuple[str, ...]  # none if the file is empty
     format: CsvFormat  # the settings that pin it
+    header: str = ""  # its line
 
 
 def read_csv(cursor: Connection, file: File, sample: str) -> Rows:
@@ -61,7 +62,9 @@ def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: Csv
         names = _names([name[0].strip('"') for name in dialect.header])
     trim = re.compile(f"{re.escape(header)}|{_TRIM}" if names[1:] else "(?!)").fullmatch
     rows = (line for line in chain(below, lines) if not trim(line[1]))
-    return Rows(file, rows, dialect, names, replace(found, skip=number - (not table.csv.names)))
+    return Rows(
+        file, rows, dialect, names, replace(found, skip=number - (not table.csv.names)), header
+    )
 
 
 def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Line]:
@@ -74,20 +77,21 @@ def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Lin
             yield from begun
             begun = []
         rest = quote + text if begun else text
-        if quote in rest and patterns["open"].fullmatch(rest + end):
+        if quote in rest and not isinstance(text, Run) and patterns["open"].fullmatch(rest + end):
             begun.append((number, text))
         elif begun:
             yield begun[0][0], "\n".join([*(part for _, part in begun), text])
             begun = []
         elif number:
             yield number, text
+        file.in_quotes = bool(begun)
 
 
 def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
     """Two stray quotes look just like a cell that spans lines, but those lines look like rows."""
     stray = file.table.csv.stray_quotes
     for number, text in rows.lines:
-        if "\n" not in text or stray is False or not _are_rows(text, rows):
+        if isinstance(text, Run) or "\n" not in text or stray is False or not _are_rows(text, rows):
             yield number, text
         elif stray:
             yield from (line for line in enumerate(text.split("\n"), number) if line[1].strip())

@@ -14,6 +14,7 @@ from dpsql.engines.files.text import File
 from dpsql.engines.files.values import POINT
 from dpsql.policy.csv import ALIGNED, AmbiguityError, Setting
 
+DELIMITERS = (",", ";", "\t", "|")
 SEP_LINE = re.compile(r'(?i)"?sep=([^"])\W*$')  # by which Excel is told the delimiter
 NUMERIC = re.compile(rf"[-+]?\.?\d[\d.,:/ T{POINT}-]*")  # a number, date or time
 _QUOTED = r'(?<![^\n,;\t| ])"(?:[^"]|"")*+"(?![^\n,;\t| ])'
@@ -114,7 +115,7 @@ def _delimiter(file: File, head: Sequence[str]) -> str:
     """
     lines = re.sub(_QUOTED, "text", "\n".join(head)).split("\n")
     scores: dict[str, tuple[int, int, bool]] = {}
-    for mark in ",;\t|":
+    for mark in DELIMITERS:
         rows = [[cell.strip() for cell in line.split(mark)] for line in lines]
         width, count = commonest(map(len, rows))
         is_named = any(len(row) >= width and not has_numbers(row) for row in rows)

@@ -11,10 +11,9 @@ from functools import partial
 
 from sqlglot import exp
 
-from dpsql.engines.embedded import Connection, described
-from dpsql.engines.files.faults import Faults, find_faults
-from dpsql.engines.files.scan import Scan, union
-from dpsql.engines.files.values import MISSING, matches
+from dpsql.engines.embedded import Connection, described, fetch
+from dpsql.engines.files.scan import FIRST, Fault, Faults, Scan
+from dpsql.engines.files.values import MISSING
 from dpsql.engines.versions.parquet import Located
 from dpsql.policy.model import Declared, Table
 from dpsql.sql.trees import Expr, cast, column, literal, named, select, template, to_sql, try_cast
@@ -31,7 +30,8 @@ _SCHEMAS = """
 _IN_MICROSECONDS = """CASE WHEN isfinite(CAST($cell AS TIMESTAMPTZ))
     THEN make_timestamptz(epoch_ns($cell) // 1000 - CAST(epoch_ns($cell) % 1000 < 0 AS BIGINT))
     ELSE CAST($cell AS TIMESTAMPTZ) END"""
-_CAUSE = "CASE WHEN $value IS NULL AND NOT $marker THEN $unfit END"
+_UNFIT = """SELECT $file AS file, row_number() OVER () AS number,
+    $value IS NULL AND NOT regexp_full_match(TRY_CAST($cell AS VARCHAR), $missing) AS is_unfit"""
 _WHOLE = "CASE WHEN coalesce(TRY_CAST($cell AS DOUBLE) % 1, 0) = 0 THEN $value END"
 
 
@@ -105,7 +105,7 @@ def _common(cursor: Connection, stored: Sequence[str], declared: Declared) -> st
         types = [t for t in types if kind(t) in NUMBERS | MOMENTS] or types
     if len(types) == 1:
         return types[0]
-    nulls = union([select([named(cast(exp.Null(), type_), "x")]) for type_ in types])
+    nulls = _union([select([named(cast(exp.Null(), type_), "x")]) for type_ in types])
     widest, kinds = str(cursor.sql(to_sql(nulls)).types[0]), set(map(kind, types))
     if kinds <= NUMBERS | {Kind.BOOLEAN}:
         return "DOUBLE" if widest.startswith(("FLOAT", "DECIMAL(38")) else widest
@@ -122,7 +122,7 @@ def _scan(parts: Sequence[_Part], types: Mapping[str, str]) -> Scan:
             yield named(cell if stored_type == type_ else _value(cell, type_), name, quoted=True)
 
     each = [select(items(part), part.rows) for part in parts]
-    query = select([exp.Star()], union(each).subquery()) if each[1:] else each[0]
+    query = select([exp.Star()], _union(each).subquery()) if each[1:] else each[0]
     return Scan(query, partial(_faults, parts, types))
 
 
@@ -134,24 +134,30 @@ def _value(cell: Expr, type_: str) -> Expr:
 
 
 def _faults(
-    parts: Sequence[_Part], types: Mapping[str, str], cursor: Connection, first: int
+    parts: Sequence[_Part], types: Mapping[str, str], cursor: Connection
 ) -> Iterator[Faults]:
-    place = template("SELECT 0 AS file, row_number() OVER () AS number").expressions
-    for part in parts:
-        changed = [name for name, (_, type_) in part.columns.items() if type_ != types[name]]
-        items = [named(part.columns[name][0], f"c{i}") for i, name in enumerate(changed)]
-        causes = [(name, _cause(column(f"c{i}"), types[name])) for i, name in enumerate(changed)]
-        for file, rows in part.places.items():
-            yield from find_faults(cursor, select([*place, *items], rows), [file], causes, first)
+    for name, type_ in types.items():
+        each = []
+        for part in (p for p in parts if name in p.columns and p.columns[name][1] != type_):
+            cell = part.columns[name][0]
+            for file, rows in part.places.items():
+                items = template(
+                    _UNFIT, file=file, cell=cell, value=_value(cell, type_), missing=MISSING
+                )
+                each.append(select(items.expressions, rows))
+        if each:
+            query = f"SELECT count(*), min((file, number), {FIRST}) FROM ({to_sql(_union(each))})"
+            for count, first in fetch(cursor, f"{query} WHERE is_unfit HAVING count(*) > 0"):
+                yield Faults(name, count, [Fault(f, n, f"does not fit {type_}") for f, n in first])
 
 
-def _cause(cell: Expr, type_: str) -> Expr:
-    return template(
-        _CAUSE,
-        value=_value(cell, type_),
-        marker=matches(try_cast(cell, "VARCHAR"), MISSING),
-        unfit=f"does not fit {type_}",
-    )
+def _union(queries: Sequence[exp.Select]) -> exp.Query:
+    """A balanced tree, as there may be more queries than a tree may be deep."""
+    if len(queries) == 1:
+        return queries[0]
+    half = len(queries) // 2
+    left, right = (exp.Subquery(this=_union(part)) for part in (queries[:half], queries[half:]))
+    return exp.Union(this=left, expression=right, distinct=False)
 
 
 def _columns_of(cursor: Connection, rows: Expr) -> dict[str, str]:

@@ -4,40 +4,47 @@ import codecs
 import gzip
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from dpsql.engines.files.faults import FIRST, Fault, Faults
+from dpsql.engines.files.scan import FIRST, Fault, Faults
 from dpsql.policy.csv import AmbiguityError, Setting
 from dpsql.policy.model import Table
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 
+MAX_LINE = 2_000_000  # bytes
 PACKED = (b"PK\3\4", b"\xd0\xcf\x11\xe0")  # how a workbook or an archive starts
 _GUESSED = ("ascii", "utf-8", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "cp1252")
-_FOREIGN = re.compile("[À-ÿ]{4}|[ÂÃ][\xa0-\xbf]")  # another encoding, read as Windows-1252
+_FOREIGN = "[À-ÿ]{4}|[ÂÃ][\xa0-\xbf]"  # another encoding, read as Windows-1252
 _ENCODINGS = [Setting("encoding", name) for name in ("utf-8", "cp1250", "cp1251", "cp1252")]
 codecs.register_error("dpsql", lambda error: ("\udcff", getattr(error, "end", 0)))
+
+
+class Run(str):
+    """Lines that `File.plain` matches. They pass as one, as that is many times quicker."""
 
 
 @dataclass
 class File:
     table: Table
     path: str
+    faults: dict[str, Faults]  # by cause, of all the table's files
     counts: str = "line"  # what the owner knows its lines as
     pinned: bool = False  # whether the policy says how it is written
     has_totals: bool = False  # whether it holds people, and someone may have added them up
     length: int = 0  # rows so far, those that are left out too
     above: str = ""  # the last line that `skip` passes over
-    faults: dict[str, Faults] = field(default_factory=dict)  # by cause
+    plain: re.Pattern[str] | None = None  # set once its header is known
+    in_quotes: bool = False  # whether the last line ended so, in which case the next is no row
 
     def at(self, number: int) -> str:
         return f"{self.counts} {number} of {self.path}"
 
     def note(self, number: int, cause: str) -> None:
-        old = self.faults.get(cause, Faults(None, 0, ()))
-        first = (*old.first, Fault(self.path, number, cause))[:FIRST]
-        self.faults[cause] = Faults(None, old.count + 1, first)
+        faults = self.faults.setdefault(cause, Faults(None, 0, []))
+        faults.count += 1
+        faults.first += [Fault(self.path, number, cause)] * (faults.count <= FIRST)
 
     def refuse_unless_pinned(self, number: int, problem: str) -> None:
         if not self.pinned:
@@ -60,18 +67,36 @@ class File:
 
     def lines(self, encoding: str) -> Iterator[Line]:
         """Those below `skip`. An encoding that was guessed must fit them all."""
-        skip, said = self.table.csv.skip or 0, self.table.csv.encoding
-        is_western = encoding == "cp1252" and not said
+        skip, said, number = self.table.csv.skip or 0, self.table.csv.encoding, 1
+        wrong = f"\udcff|{_FOREIGN}" if encoding == "cp1252" and not said else "\udcff"
         with self._open("rt", encoding=encoding, errors="replace" if said else "dpsql") as stream:
-            for number, line in enumerate(stream, 1):
-                if "\udcff" in line or (is_western and _FOREIGN.search(line)):
-                    problem = f"{self.at(number)} does not seem to be in {encoding}"
+            while block := stream.read(2**16) + stream.readline():
+                if not block.isascii() and (found := re.search(wrong, block)):
+                    where = self.at(number + block.count("\n", 0, found.start()))
+                    problem = f"{where} does not seem to be in {encoding}"
                     raise AmbiguityError(self.table.place, problem, _ENCODINGS)
-                text = line.rstrip("\n").lstrip("\ufeff")
-                if number > skip:
-                    yield number, text
-                else:
-                    self.above = text
+                for text in self._cut(block):
+                    if number > skip:
+                        yield number, text
+                    else:
+                        self.above = text
+                    number += 1 + text.count("\n")
+
+    def _cut(self, block: str) -> Iterator[str]:
+        start, is_short = 0, len(block) < MAX_LINE // 4
+        while start < len(block):
+            if (
+                self.plain
+                and is_short
+                and not self.in_quotes
+                and (run := self.plain.match(block, start))
+            ):
+                start = run.end()
+                yield Run(run[0][:-1])
+            else:
+                end = block.find("\n", start) + 1 or len(block)
+                yield block[start:end].rstrip("\n").lstrip("\ufeff")
+                start = end
 
     def _open(self, mode: str, **options: str) -> Any:
         opener: Any = gzip.open if self.path.endswith(".gz") else open

@@ -17,7 +17,8 @@ from dpsql.policy.csv import AmbiguityError, Setting
 
 _LABEL = re.compile(r"(?i)\b((sub|zwischen)?(total|sum|summe)s?|gesamt|average|avg|mean)\b")
 _NOTE = re.compile(r": | .+ |^[*`]")
-_BARE = "if(TRY_CAST(x AS DOUBLE) IS NULL, trim(regexp_replace(x, '[$€£%]', '')), x)"
+_BARE = """CASE WHEN regexp_full_match(x, '[0-9.]+') THEN x
+    WHEN NOT regexp_matches(x, '^[A-Za-z]') THEN trim(regexp_replace(x, '[$€£%]', '')) END"""
 _SURE = 1e-4  # a row is refused if a person is less likely than this to have its numbers
 _CLOSING, _ODD, _LABELLED = 0.005, 0.03, 1e-5  # the factors by which other signs lower that chance
 
@@ -26,7 +27,8 @@ def refuse_totals(cursor: Connection, file: File, cells: str, readings: Sequence
     """It looks at the outer 40 columns, and takes the middle of a long file as one row."""
     some = [r._replace(type="DOUBLE") for r in dict.fromkeys([*readings[:20], *readings[-20:]])]
     sums = ", ".join(f"sum(if(abs(v{r.place}) < 1e30, v{r.place}, NULL))" for r in some)
-    query = f"""SELECT max(place), max(number), count(*), first([*COLUMNS('^c')]), [{sums}]
+    firsts = ", ".join(f"first(c{r.place})" for r in some)
+    query = f"""SELECT max(place), max(number), count(*), [{firsts}], [{sums}]
         FROM {typed(some, cells, _BARE)}
         GROUP BY if(place BETWEEN {50_000 // len(some)} AND {file.length - 20}, 0, place)"""
     if len(rows := sorted(fetch(cursor, query))) < 2:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from dpsql.sql.trees import Expr, call, literal, to_sql
+from dpsql.sql.trees import literal, to_sql
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, kind
 
 POINT = "\ufdd0"  # that of a number which a file stores as one, so that it fits either decimal mark
@@ -76,8 +76,9 @@ def typed(readings: Iterable[Reading], rows: str, text: str = _TRIMMED) -> str:
     """The rows, with the value of each column c0, c1... as v0, v1..."""
     lists, items = [], list[str]()
     for group, (reading, places) in enumerate(alike(readings).items()):
-        present = _present(reading.markers, "x" if reading.type == "VARCHAR" else text)
-        texts = f"[{present} FOR x IN [{', '.join(f'c{i}' for i in places)}]]"
+        texts = f"[{', '.join(f'c{i}' for i in places)}]"
+        texts = texts if reading.type == "VARCHAR" else f"[{text} FOR x IN {texts}]"
+        texts = f"[{_present(reading.markers)} FOR x IN {texts}]"
         lists.append(f"[{reading.value()} FOR x IN {texts}] AS g{group}")
         items += (f"g{group}[{n}] AS v{i}, c{i}" for n, i in enumerate(places, 1))
     rows = f"(SELECT *, {', '.join(lists)} FROM {rows})"
@@ -87,14 +88,16 @@ def typed(readings: Iterable[Reading], rows: str, text: str = _TRIMMED) -> str:
 def stacked(places: list[int], markers: Sequence[str], rows: str) -> str:
     """Each cell `x` of some columns, with its column's place `i`."""
     each = f"unnest({places}) AS i, unnest([{', '.join(f'c{i}' for i in places)}]) AS x"
-    rows = f"(SELECT file, number, {each} FROM {rows})"
+    rows = (
+        f"(SELECT file, number, i, {_TRIMMED} AS x FROM (SELECT file, number, {each} FROM {rows}))"
+    )
     return f"(SELECT file, number, i, {_present(markers)} AS x FROM {rows})"
 
 
-def _present(markers: Sequence[str], text: str = _TRIMMED) -> str:
-    """NULL if the cell is one of the markers."""
-    listed = ", ".join(map(constant, ["", *markers]))
-    return f"CASE WHEN replace({text}, '{POINT}', '.') NOT IN ({listed}) THEN {text} END"
+def _present(markers: Sequence[str]) -> str:
+    """The cell, or NULL if it is one of the markers."""
+    spellings = {"", *markers, *(marker.replace(".", POINT) for marker in markers)}
+    return f"CASE WHEN x NOT IN ({', '.join(map(constant, sorted(spellings)))}) THEN x END"
 
 
 def iso(type_: str) -> str:
@@ -123,7 +126,3 @@ def constant(text: str) -> str:
 
 def quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
-
-
-def matches(text: Expr, pattern: str) -> Expr:
-    return call("regexp_full_match", text, literal(pattern))

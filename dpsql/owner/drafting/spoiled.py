@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from dpsql.engines.files.values import matches
 from dpsql.errors import PolicyError
 from dpsql.owner import toml
 from dpsql.owner.drafting.profile import Candidate
 from dpsql.owner.reader import Opened, Reader
 from dpsql.policy.model import Declared
-from dpsql.sql.trees import cast, column, template
+from dpsql.sql.trees import call, cast, column, literal, template
 from dpsql.sql.types import fold
 from dpsql.sql.views import source_table
 
@@ -36,7 +35,7 @@ def mended(reader: Reader, opened: Opened, columns: Sequence[Candidate]) -> dict
         if found.meaning.is_id or not (type_ := _likely_type(found)):
             continue
         cell, table = column(found.name), source_table(found.table)
-        is_code = matches(cast(cell, "VARCHAR"), _CODE)
+        is_code = call("regexp_full_match", cast(cell, "VARCHAR"), literal(_CODE))
         counts = template(_COUNTS, cell=cell, is_code=is_code, table=table)
         [(cells, codes)] = reader.rows(counts)
         if codes:
