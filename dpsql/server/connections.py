@@ -3,9 +3,8 @@
 import asyncio
 import socket
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
@@ -13,6 +12,12 @@ IDLE_SECONDS = 10
 MAX_CONNECTIONS = 2000
 
 _BACKLOG_SHARE = 8
+
+
+class _Made(Protocol):
+    transport: asyncio.Transport
+
+    def is_busy(self) -> bool: ...
 
 
 class Door(socket.socket):
@@ -25,7 +30,7 @@ class Door(socket.socket):
         super().__init__(*arguments)
         self._most = min(MAX_CONNECTIONS, _most_open_files() // 2)
         self._open: dict[int, socket.socket] = {}  # by descriptor, oldest first
-        self.is_busy: dict[int, Callable[[], bool]] = {}
+        self.made: dict[int, _Made] = {}  # those whose handshake has ended
 
     @property
     def backlog(self) -> int:
@@ -38,10 +43,14 @@ class Door(socket.socket):
         if len(self._open) >= self._most:
             self._open = {n: each for n, each in self._open.items() if each.fileno() >= 0}
         self._open[number] = connection
+        self.made.pop(number, None)
         if len(self._open) > self._most:  # the new one is idle too, if no other is
-            oldest = next(n for n in self._open if n == number or not self.is_busy.get(n, bool)())
+            made = self.made
+            oldest = next(n for n in self._open if n not in made or not made[n].is_busy())
             with suppress(OSError):
                 self._open.pop(oldest).shutdown(socket.SHUT_RDWR)
+            if oldest in made:  # which may not be reading, and so would not notice
+                made[oldest].transport.abort()
         return connection, address
 
 
@@ -52,24 +61,24 @@ def impatient(door: Door) -> type[H11Protocol]:
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
             self._number = transport.get_extra_info("socket").fileno()
-            door.is_busy[self._number] = self._is_busy
+            door.made[self._number] = self
             self._look(before=None)
 
         def connection_lost(self, exc: Exception | None) -> None:
             self._next_look.cancel()
-            if door.is_busy.get(self._number) == self._is_busy:
-                del door.is_busy[self._number]
+            if door.made.get(self._number) is self:
+                del door.made[self._number]
             super().connection_lost(exc)
 
-        def _is_busy(self) -> bool:
+        def is_busy(self) -> bool:
             """With an analyst's request, which the gate has let in and puts limits on."""
             is_open = self.cycle is not None and not self.cycle.response_complete
             return is_open and "analyst" in self.cycle.scope.get("state", ())
 
         def _look(self, before: object) -> None:
             """`before` is how things stood at the last look."""
-            now = (self.cycle, self._is_busy(), self.transport.get_write_buffer_size())
-            if now == before and (not self._is_busy() or self.transport.is_closing()):
+            now = (self.cycle, self.is_busy(), self.transport.get_write_buffer_size())
+            if now == before and (not self.is_busy() or self.transport.is_closing()):
                 self.transport.abort()  # closing would wait for the client to read
             self._next_look = self.loop.call_later(IDLE_SECONDS, self._look, now)
 

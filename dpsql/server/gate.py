@@ -9,17 +9,16 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dpsql.errors import Error, UnknownToken
-from dpsql.ledger import Analyst, digest_of
+from dpsql.ledger import digest_of
 from dpsql.server.limits import Places, Rates
 from dpsql.server.replies import Rejected, failure
 from dpsql.server.supervisor import Supervisor
-from dpsql.server.turns import SERVER
+from dpsql.server.tokens import Tokens
 from dpsql.session import wire
 
 BODY_SECONDS = 30  # for a request's to come, and for each part of a reply's to go
@@ -41,7 +40,7 @@ _HEADERS = {
 
 class Gate:
     def __init__(self, app: ASGIApp, supervisor: Supervisor, open_paths: Collection[str]) -> None:
-        self._app, self._supervisor, self._open = app, supervisor, open_paths
+        self._app, self._tokens, self._open = app, Tokens(supervisor), open_paths
         self._rates = Rates(supervisor.serving.requests_per_second)
         self._requests = Places(
             _REQUESTS_A_QUERY * supervisor.serving.queries_per_analyst, "requests"
@@ -53,21 +52,20 @@ class Gate:
             if scope["path"] in self._open:
                 return await self._app(scope, receive, send)
             try:
-                analyst = await self._analyst(Headers(scope=scope))
-                self._rates.take(analyst.id)
-                with self._requests.taken(analyst.id):
-                    scope["state"] = {"analyst": analyst}
+                digest = _digest(Headers(scope=scope))
+                self._rates.take(id_ := await self._tokens.id_of(digest))
+                with self._requests.taken(id_):
+                    scope["state"] = {"analyst": await self._tokens.analyst(digest, id_)}
                     await self._app(scope, await _whole_body(Request(scope, receive)), send)
             except (Error, Rejected) as error:
                 await failure(error)(scope, receive, send)
         return None
 
-    async def _analyst(self, headers: Headers) -> Analyst:
-        if bearer := _BEARER.fullmatch(headers.get("Authorization", "")):
-            find = partial(self._supervisor.analyst, digest_of(bearer[1]))
-            if analyst := await run_in_threadpool(self._supervisor.briefly, SERVER, find):
-                return analyst
+
+def _digest(headers: Headers) -> str:
+    if not (bearer := _BEARER.fullmatch(headers.get("Authorization", ""))):
         raise UnknownToken
+    return digest_of(bearer[1])
 
 
 async def _send(send: Send, message: Message) -> None:

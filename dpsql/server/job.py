@@ -8,10 +8,10 @@ Myers (DOI 10.1145/1866307.1866341). What comes after a span is post-processing,
 
 import json
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NoReturn
 
 from dpsql.curator.attempt import cause_of, charge
@@ -21,6 +21,7 @@ from dpsql.ledger import Account
 from dpsql.privacy.accounting import exact
 from dpsql.server.lease import Crashed, Lease, Workforce, leased
 from dpsql.server.messages import AddDelta, Begin, Charge, End, Reply, Request
+from dpsql.server.pool import GRACE_SECONDS
 from dpsql.stops import Cancelled, Incident, OutOfMemory, OutOfTime
 
 MOST_OVERRUNS = 6  # one more is an incident
@@ -114,8 +115,14 @@ class Job:
         if not self._force.setup.policy.url or self._serving.trust_analysts_with_timing:
             yield
             return
-        with self._force.remote_engine.taken(self.account.analyst.id, self._check):
+        places, analyst = self._force.remote_engine, self.account.analyst.id
+        places.take(analyst, self._check)
+        try:
             yield
+        except BaseException:  # the worker is about to be ended, and needs time to stop the engine
+            threading.Timer(GRACE_SECONDS, places.free, [analyst]).start()
+            raise
+        places.free(analyst)
 
     def _span(self, lease: Lease, allowance: float) -> None:
         if lease.clock.seconds + allowance > self._spans_end:  # public work has used the time up
@@ -161,21 +168,24 @@ class Job:
 
         def suspend_if_too_many() -> None:
             if counts[0] > MOST_OVERRUNS:
-                self._suspend(f"overran its time more than {MOST_OVERRUNS} times")
+                self._suspension(f"overran its time more than {MOST_OVERRUNS} times")()
 
+        log.warning("Overrun: query %d of %s.", entry, account.analyst.name)
         self._record(lambda: counts.append(account.record_overrun(entry)), suspend_if_too_many)
         if counts[0] > MOST_OVERRUNS:
             raise Incident(account.analyst.name)
 
     def _incident(self, cause: str) -> NoReturn:
-        self._record(partial(self._suspend, cause))
+        self._record(self._suspension(cause))
         raise Incident(self.account.analyst.name)
 
-    def _suspend(self, cause: str) -> None:
+    def _suspension(self, cause: str) -> Callable[[], None]:
+        """Tell the owner, and give the write that suspends the analyst."""
         assert self._entry is not None
         name = self.account.analyst.name
         log.error("Incident: query %d of %s %s. See `dpsql history`.", self._entry, name, cause)
-        self.account.record_incident(self._entry, cause)
+        entry = self._entry
+        return lambda: self.account.record_incident(entry, cause)
 
     def _record(self, *writes: Callable[[], object]) -> None:
         self._force.unrecorded.write(self.account.analyst.id, *writes)

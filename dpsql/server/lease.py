@@ -18,7 +18,7 @@ from dpsql.stops import OutOfMemory, OutOfTime
 
 _HELD_TURN_SECONDS, _GAP_SECONDS = 0.05, 0.004
 _OPENING_SECONDS = 3600
-_KEPT_SHARE = 0.4  # of a query's memory, which has room for the public tables that stay loaded
+_KEPT_SHARE = 0.25  # of a query's memory, for the public tables that stay loaded
 _SETTLING_SECONDS = 0.25  # in which a worker that is ended gives back its memory
 
 
@@ -55,7 +55,8 @@ class Lease:
     @property
     def is_reusable(self) -> bool:
         """Not if it has kept so much that the next query, which may be another's, lacks room."""
-        has_room = self.worker.memory() <= IDLE_BYTES + _KEPT_SHARE * self._force.capacity.memory
+        kept, most = self.worker.memory(), IDLE_BYTES + _KEPT_SHARE * self._force.capacity.memory
+        has_room = kept is not None and kept <= most
         return self._is_idle and self.worker.is_open and has_room and not self._has_outgrown
 
     def send(self, message: object) -> None:
@@ -122,7 +123,7 @@ class Lease:
                 self.worker.pipe.send(self._unsent.pop())
 
     def _weigh(self) -> None:
-        if self.worker.memory() > self._force.capacity.memory + IDLE_BYTES:
+        if (self.worker.memory() or 0) > self._force.capacity.memory + IDLE_BYTES:
             self._has_outgrown = True
             self.worker.kill()
 

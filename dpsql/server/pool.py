@@ -16,7 +16,7 @@ from dpsql.server import children
 from dpsql.server.places import FairPlaces
 
 _CONTEXT = multiprocessing.get_context("spawn")  # a fork would copy locks that threads hold
-_GRACE_SECONDS = 3.0
+GRACE_SECONDS = 3.0  # for a worker that is ended to stop another engine's work
 
 
 class Worker:
@@ -26,6 +26,7 @@ class Worker:
         self._child, self.pipe = _start(children.begin_worker)
         self._process = psutil.Process(self._child.pid)
         self.pid = self._process.pid
+        self.pause()  # until its first turn
 
     def pause(self) -> None:
         self._signal("SIGSTOP", self._process.suspend)
@@ -33,10 +34,10 @@ class Worker:
     def resume(self) -> None:
         self._signal("SIGCONT", self._process.resume)
 
-    def memory(self) -> int:
+    def memory(self) -> int | None:
         with suppress(psutil.Error, OSError):
             return int(self._process.memory_info().rss)
-        return 0
+        return None
 
     def kill(self) -> None:
         self._child.kill()
@@ -60,7 +61,7 @@ class Worker:
 class Pool:
     def __init__(self, workers: int, folder: str, *, has_remote_engine: bool) -> None:
         self._places, self._folder, self._numbers = FairPlaces(workers), folder, itertools.count()
-        self._grace = _GRACE_SECONDS if has_remote_engine else 0.0
+        self._grace = GRACE_SECONDS if has_remote_engine else 0.0
         self._cleaner, self._to_cleaner = _start(children.begin_cleaner, folder, self._grace)
         self._lock, self._idle = threading.Lock(), list[Worker]()
 

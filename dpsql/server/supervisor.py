@@ -22,7 +22,7 @@ from dpsql.server.job import Job, log
 from dpsql.server.lease import Workforce, leased
 from dpsql.server.messages import Ask, Recall, Reply, Setup
 from dpsql.server.pool import Pool
-from dpsql.server.turns import SERVER, AllAtOnce, Clock, Turns
+from dpsql.server.turns import SERVER, AllAtOnce, Turns, brief_turn
 from dpsql.server.worker import recalled
 from dpsql.session.catalog import catalog_of
 
@@ -47,6 +47,7 @@ class Supervisor:
             opened.callback(self.halt)
             self.turns = AllAtOnce() if self.serving.trust_analysts_with_timing else Turns()
             self._force = Workforce(pool, self.turns, self.capacity, setup, self.halt)
+            opened.callback(self._force.unrecorded.write_all)
             self._start_a_worker()
             self.close = opened.pop_all().close
 
@@ -56,8 +57,12 @@ class Supervisor:
 
     def briefly(self, analyst: int, work: Callable[[], _Result]) -> _Result:
         """The same for a look at the ledger, in one of the analyst's turns."""
-        with self.turns.turn(Clock(analyst)):
+        with brief_turn(self.turns, analyst):
             return self.do(work)
+
+    def token_ids(self) -> dict[str, int]:
+        """The analysts' ids, by the digests of their tokens."""
+        return {each.digest: each.id for each in Analysts(self.ledger).all() if each.digest}
 
     def analyst(self, digest: str) -> Analyst | None:
         """The ledger is asked each time, so a change of tokens takes effect at once."""
@@ -74,7 +79,7 @@ class Supervisor:
     def query(self, job: Job, ask: Ask) -> Reply:
         """Its answer, which is the kept one if its key has been paid for."""
         try:
-            with self.turns.turn(Clock(job.account.analyst.id)):
+            with brief_turn(self.turns, job.account.analyst.id):
                 paid = job.account.paid_text()
                 found = self._decoded(Recall(*paid)) if paid else ask
             return found if isinstance(found, Reply) else job.run(found)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 TURN_SECONDS = 0.025
+_BRIEF_SECONDS = 0.25
 SERVER = 0  # stands for it among the analysts' ids
 
 _Event = tuple[selectors.SelectorKey, int]
@@ -104,8 +105,29 @@ class AllAtOnce:
     def turn(self, clock: Clock, process: Pausable | None = None) -> Iterator[None]:
         self._running.add(id(clock))
         try:
+            if process:
+                process.resume()  # a new one starts paused
             start = time.monotonic()
             yield
             clock.seconds += (time.monotonic() - start) / len(self._running)
         finally:
             self._running.remove(id(clock))
+
+
+@contextmanager
+def brief_turn(turns: Turns | AllAtOnce, analyst: int) -> Iterator[None]:
+    """A turn that ends soon though the block goes on, as when it waits for a locked ledger."""
+    turn, lock = ExitStack(), threading.Lock()
+
+    def end() -> None:
+        with lock:
+            turn.close()
+
+    timer = threading.Timer(_BRIEF_SECONDS, end)
+    turn.enter_context(turns.turn(Clock(analyst)))
+    try:
+        timer.start()
+        yield
+    finally:
+        timer.cancel()
+        end()

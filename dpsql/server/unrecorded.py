@@ -3,6 +3,9 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+
+from dpsql.errors import Error
 
 
 class Unrecorded:
@@ -17,3 +20,9 @@ class Unrecorded:
             while writes:
                 writes[0]()
                 del writes[0]
+
+    def write_all(self) -> None:
+        """A last try, when the server stops. The log has them in any case."""
+        for analyst in list(self._writes):
+            with suppress(Error):
+                self.write(analyst)

@@ -1,9 +1,10 @@
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import misbehaving
@@ -191,6 +192,22 @@ def test_idle_connections_give_way_and_a_running_query_does_not(serve, monkeypat
         assert served.send("/v1/budget", served.ann).status == 200
         served.go()
         assert sent.result().status == 200
+
+
+def test_wrong_tokens_share_a_look_and_a_locked_ledger_holds_up_no_health_check(serve):
+    served, looks = serve(trusting=False), []
+    token_ids = served.supervisor.token_ids
+    served.supervisor.token_ids = lambda: looks.append(1) or token_ids()
+    with (
+        ThreadPoolExecutor(20) as pool,
+        closing(sqlite3.connect(served.ledger.file.path, isolation_level=None)) as db,
+    ):
+        db.execute("BEGIN EXCLUSIVE")
+        sent = [pool.submit(served.send, "/v1/budget", f"guess{n}") for n in range(20)]
+        misbehaving.wait_for(lambda: len(served.server.server_state.tasks) == 20)
+        assert served.send("/health").status == 200
+    assert [each.result().status for each in sent] == [401] * 20
+    assert len(looks) <= 2
 
 
 def test_a_client_that_never_reads_is_dropped(serve, monkeypatch):

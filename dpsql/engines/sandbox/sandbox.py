@@ -34,6 +34,8 @@ from dpsql.sql.trees import Expr, cast, column, find_all, select, to_sql, try_ca
 from dpsql.sql.views import source_table, sources_in
 from dpsql.stops import BadValue, Failed, OutOfMemory
 
+_MOST_CACHED = 100_000  # characters of one small question and its answer
+
 
 class Sandbox:
     def __init__(self, sealed: Sealed, schema: Schema, engine: Engine) -> None:
@@ -72,7 +74,9 @@ class Sandbox:
         sql, long = inlined(query, tables)
         joins = find_all(query, exp.Join)  # it may take long, so it must be open to Ctrl-C
         if not (joins or long or sources_in(query)):
-            return list(self._few_rows(sql))
+            if len(sql) + len(repr(rows := self._few_rows(sql))) > _MOST_CACHED:
+                self._few_rows.cache_clear()  # or it would take memory from later queries
+            return list(rows)
         with _refusing(), session(self._database, *long) as cursor:
             return fetch(cursor, sql) if joins else cursor.execute(sql).fetchall()
 
