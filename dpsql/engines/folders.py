@@ -13,6 +13,7 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 _PREFIX = "dpsql-private-"
 
@@ -20,11 +21,12 @@ _PREFIX = "dpsql-private-"
 def private_folder(holder: object) -> tuple[str, Callable[[], object]]:
     """A folder for this user's eyes only, and a way to remove it before `holder` is gone.
 
-    Those that dead processes have left are removed first.
+    Those that dead processes have left are removed first, if they have the mark that this writes.
     """
     parent = tempfile.gettempdir()
-    remove_unheld(parent, lambda name: name.startswith(_PREFIX))
+    remove_unheld(parent, lambda name: name.startswith(_PREFIX) and _mark(parent, name).exists())
     folder, lock = new_folder(parent, _PREFIX)
+    _mark(folder).touch()
     return folder, weakref.finalize(holder, _remove_own, folder, lock, os.getpid())
 
 
@@ -59,9 +61,27 @@ def hold(folder: str, *, alone: bool = False) -> int | None:
 def remove_unheld(parent: str, is_wanted: Callable[[str], bool]) -> None:
     """Remove those of a folder's folders, chosen by name, that no process holds."""
     with suppress(OSError):
-        for name in filter(is_wanted, os.listdir(parent)):
+        for name in os.listdir(parent):
             with suppress(OSError):
-                _remove_if_unheld(os.path.join(parent, name))
+                if is_wanted(name):
+                    _remove_if_unheld(os.path.join(parent, name))
+
+
+def _mark(*parts: str) -> Path:
+    """The file that shows a folder to be dpsql's. In a copy of the folder it has the wrong name."""
+    folder = Path(*parts)
+    return folder / f".made-by-dpsql-{folder.stat().st_ino}"
+
+
+def _remove(folder: str) -> None:
+    """The mark goes last, so that what a kill leaves is still known to be dpsql's."""
+    with suppress(OSError):
+        for path in set(Path(folder).iterdir()) - {_mark(folder)}:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _remove_if_unheld(folder: str) -> None:
@@ -70,12 +90,12 @@ def _remove_if_unheld(folder: str) -> None:
     try:
         # Renamed first, so that a kill leaves no half of a folder under the name of a whole one.
         os.rename(folder, doomed := f"{folder}.{os.getpid()}")
-        shutil.rmtree(doomed, ignore_errors=True)
+        _remove(doomed)
     finally:
         os.close(lock)
 
 
 def _remove_own(folder: str, lock: int, owner: int) -> None:
     if os.getpid() == owner:  # and not a fork of it
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
     os.close(lock)

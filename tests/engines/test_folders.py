@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -37,7 +38,8 @@ def test_a_later_start_removes_the_folder_of_a_dead_process_and_never_of_a_live_
         private_folder(holder)
         kept = os.listdir(theirs)
         other.kill()
-    assert kept == os.listdir(theirs) == ["rows"]
+    assert kept == os.listdir(theirs)
+    assert "rows" in kept
     private_folder(holder)
     assert not os.path.exists(theirs)
     assert os.stat(ours).st_mode & 0o777 == 0o700
@@ -52,3 +54,14 @@ def test_nothing_else_is_removed(tmp_path):
     private_folder(Holder())
     assert sorted(os.listdir(tmp_path)) == ["dpsql-private-link", "dpsql-project"]
     assert os.listdir(tmp_path / "dpsql-project") == ["rows"]
+
+
+def test_the_owners_folder_of_a_like_name_is_kept_even_if_it_is_a_copy_of_ours(tmp_path):
+    (tmp_path / "dpsql-private-data").mkdir()
+    (tmp_path / "dpsql-private-data" / "rows").touch()
+    ours, remove = private_folder(holder := Holder())
+    shutil.copytree(ours, tmp_path / "dpsql-private-copy")
+    remove()
+    private_folder(holder)[1]()
+    assert sorted(os.listdir(tmp_path)) == ["dpsql-private-copy", "dpsql-private-data"]
+    assert os.listdir(tmp_path / "dpsql-private-data") == ["rows"]
