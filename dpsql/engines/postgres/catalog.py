@@ -51,7 +51,12 @@ _VIRTUAL_BELOW = """
 _VIRTUAL = """SELECT attname FROM pg_attribute
     WHERE attrelid = to_regclass({name}) AND attname = ANY({columns}) AND attgenerated = 'v'
     ORDER BY 1"""
-_COMPUTED = "SELECT FROM pg_class WHERE oid = to_regclass(%s) AND relkind IN ('v', 'f')"
+# A view or a foreign table, be it the source itself or a partition or child at any depth.
+_COMPUTED = """
+    WITH RECURSIVE family(relation) AS (
+        SELECT CAST(to_regclass({name}) AS oid)
+        UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = relation)
+    SELECT FROM family JOIN pg_class AS c ON c.oid = relation WHERE relkind IN ('v', 'f')"""
 # Each maps one letter to one, as DuckDB does. ICU's do not.
 _UNICODE = ("pg_c_utf8", "C.utf8", "C.UTF-8", "en_US.utf8", "en_US.UTF-8", "en_US")
 _RIGHTS = (
@@ -59,14 +64,14 @@ _RIGHTS = (
     "rows from it, name a view of the rows that are meant."
 )
 
-Shape = tuple[object, ...]
+Shape = tuple[tuple[int, int, bytes | None], ...]  # each cell's type, modifier and value
 
 
 @dataclass(frozen=True)
 class Found:
     name: str
     stored: Stored
-    is_computed: bool  # a view or a foreign table, which a row can make fail
+    is_computed: bool  # it is or has a view or a foreign table, which a row can make fail
     probe: str  # a query that locks the table, and gives the `shape` of the columns that are read
     shape: Shape
 
@@ -92,12 +97,11 @@ def find(
         fallible = _fallible(transaction, table, name, read, ids, dialect)
         probe = _probe(name, read, dialect)
         shape = shape_of(transaction, probe)
-        is_computed = bool(transaction.rows(_COMPUTED, [name]))
     except Rejected as rejected:
         problem = f"`{table.source}` cannot be read: {rejected.cause}"
         fix = _RIGHTS if rejected.state == "42501" else "Check that psql can SELECT from it."
         raise table.place.at("source").error(problem, fix) from None
-    values = {}
+    values, is_computed = {}, shape[-1][-1] == b"t"  # the probe's last cell
     for column in columns:
         sql, is_id = dialect.quoted(column.name), fold(column.name) in ids
         try:
@@ -193,7 +197,11 @@ def _fallible(
 
 
 def _probe(name: str, columns: list[Column], dialect: Dialect) -> str:
-    """It gives one row: a NULL for each column, the texts' collations, and what is virtual."""
+    """It gives one row.
+
+    That has a NULL for each column, the texts' collations, what is virtual, and last whether its
+    rows are computed.
+    """
     names = [dialect.quoted(column.name) for column in columns]
     texts = (dialect.quoted(column.name) for column in columns if column.is_text)
     collations = (
@@ -205,7 +213,8 @@ def _probe(name: str, columns: list[Column], dialect: Dialect) -> str:
         f"ARRAY({query.format(name=dialect.string(name), columns=listed)})"
         for query in (_VIRTUAL, _VIRTUAL_BELOW)
     )
-    return f"SELECT *, {collations}, {virtual} FROM (SELECT) AS one LEFT JOIN ({none}) AS t ON true"
+    facts = f"{collations}, {virtual}, EXISTS({_COMPUTED.format(name=dialect.string(name))})"
+    return f"SELECT *, {facts} FROM (SELECT) AS one LEFT JOIN ({none}) AS t ON true"
 
 
 def _no_id(table: Table, column: Column, why: NoId) -> PolicyError:

@@ -84,7 +84,10 @@ class Snapshot:
         try:
             if shape_of(self.transaction, found.probe) == found.shape:
                 return
-            cause = "a column has another type or collation, or is now virtual"
+            cause = (
+                "a column has another type or collation, or is now virtual, or a view or foreign "
+                "table has come or gone"
+            )
         except Rejected as rejected:
             cause = rejected.cause
         raise Failed(
