@@ -63,6 +63,7 @@ class DuckDBEngine:
         # Parquet statistics leave NaN out. Trusting them would let one person's value decide
         # whether a filter sees the NaNs of the others in the same row group.
         self._database.execute("SET GLOBAL parquet_can_have_nan = true")
+        self._database.execute("SET GLOBAL parquet_use_page_index = false")  # no check reads it
         self._database.execute(f"CREATE SCHEMA {SOURCES}")
         self._policy, self._current = policy, _Current()
         self._versions = Versions(self._database, policy, Store(store or spill))

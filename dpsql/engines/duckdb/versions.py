@@ -124,7 +124,8 @@ class Versions:
                 source = self._reopened(table, Access(self._store, fixing=True))
             fixed = source.parquet.fixed if source.parquet else None
             entry = fixed.entry if fixed else source.entry
-            version = self._viewed(table, source.query, source.token, entry)
+            rows = self._unindexed(table, source.query) if fixed else source.query
+            version = self._viewed(table, rows, source.token, entry)
             if fixed:
                 version.fixed = fixed
                 self._read_whole(table, version)
@@ -145,7 +146,8 @@ class Versions:
         if kind is Rows.COMPUTED:
             version = self._computed(table, source, attached.token)
         else:
-            version = self._viewed(table, source.query, attached.token, attached.fixed.entry)
+            rows = self._unindexed(table, source.query) if kind is Rows.STORED else source.query
+            version = self._viewed(table, rows, attached.token, attached.fixed.entry)
             version.fixed, version.holds = attached.fixed, attached
         if kind is Rows.STORED:
             with deadline.set_aside():
@@ -186,6 +188,15 @@ class Versions:
                 raise _changed(_subject(table), why)
         self.opened[table.name] = source
         return source
+
+    def _unindexed(self, table: Table, rows: exp.Select) -> exp.Select:
+        """The same rows, in a form that DuckDB can filter only by their cells and their folders.
+
+        Otherwise it would consult Bloom filters, statistics and indexes, which no check vouches
+        for. A damaged one would fail only the queries whose filter leads there, or hide rows.
+        """
+        cells = (named(exp.Try(this=column(n)), n, quoted=True) for n in self.columns[table.name])
+        return select(cells, rows.subquery())
 
     def _viewed(self, table: Table, rows: exp.Select, token: str, entry: Entry | None) -> Version:
         """Columns that no query can touch are not checked, so they are NULL in the view."""

@@ -36,6 +36,9 @@ FIXED = {
         "avro.datetimeRebaseModeInRead": "CORRECTED",
         "parquet.aggregatePushdown": "false",
         "orc.aggregatePushdown": "false",
+        # A filter must not lead to a Bloom filter or an index, which no check has read.
+        "parquet.filterPushdown": "false",
+        "orc.filterPushdown": "false",
         # If a task that is run again gives other rows, so are all the tasks that read it.
         "shuffle.orderIndependentChecksum.enableFullRetryOnMismatch": "true",
         # These would gather rows or keys on the driver. Public tables are broadcast by a hint.
