@@ -2,15 +2,16 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
 import duckdb
 from sqlglot import ParseError, TokenError, exp
 
-from dpsql.engines.embedded import Connection
+from dpsql.engines.embedded import Connection, described, fetch
 from dpsql.engines.files.ids import padded_ids
 from dpsql.engines.files.json_lines import JSON
 from dpsql.engines.files.scan import Scan
@@ -24,7 +25,7 @@ from dpsql.engines.versions.parquet import Located, direct, locate
 from dpsql.engines.versions.store import Entry, Store
 from dpsql.errors import PolicyError
 from dpsql.policy.model import Policy, Table
-from dpsql.sql.trees import select, to_sql
+from dpsql.sql.trees import column, select, template, to_sql
 from dpsql.sql.types import Kind, fold, kind
 
 DATABASE = "owner"  # the name under which a DuckDB file is attached
@@ -34,6 +35,9 @@ _CSV = tuple(f".{name}{zipped}" for name in ("csv", "tsv", "txt") for zipped in 
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz")
 # In a folder, .json more often describes the data than holds it.
 ENDINGS = (_PARQUET, _CSV, _JSON_LINES, WORKBOOKS)  # a folder gives the first kind that it has
+_ZONED = "TIMESTAMP WITH TIME ZONE"
+# For a guessed type, the others in which its cells can be read.
+_WIDER = {"BIGINT": ("HUGEINT", "DOUBLE"), "DATE": ("TIMESTAMP", _ZONED), "TIMESTAMP": (_ZONED,)}
 
 
 @dataclass(frozen=True)
@@ -61,16 +65,35 @@ def open_source(
     before: dict[str, str],
     access: Access | None = None,
 ) -> Source:
-    """`before` has the types found when it was last opened, which a file of text cells keeps."""
+    """`before` has the types found when the policy was opened.
+
+    A file of text cells keeps them if its cells still fit. If not, it gets the types that a new
+    guess gives, by which the caller sees that it has changed.
+    """
     if access is None:
         [(folder,)] = cursor.execute("SELECT current_setting('temp_directory')").fetchall()
         access = Access(Store(folder))
-    source = _open(cursor, table, policy, before, access)
-    alone = partial(_open, cursor, policy=policy, before={}, access=replace(access, fixing=False))
+    open_ = partial(_open, cursor, table, policy, access, tuple(before))
+    kept = {name: type_ for name, type_ in before.items() if type_ == "VARCHAR"}  # any cell fits
+    source = open_(kept)
+    unfixed = replace(access, fixing=False)
+    alone = partial(_open, cursor, policy=policy, access=unfixed, names=(), settled={})
     if padded := list(padded_ids(cursor, table, source, policy, alone)):
-        again = _open(cursor, table, policy, before, access, integers=padded)
-        return replace(again, guessed_types=source.guessed_types)
+        again = open_(kept | dict.fromkeys(padded, "BIGINT"))
+        source = replace(again, guessed_types=source.guessed_types)
+    if before and source.entry and _is_narrower(cursor, source.query, before):
+        return open_(before)
     return source
+
+
+def _is_narrower(cursor: Connection, rows: exp.Select, before: Mapping[str, str]) -> bool:
+    """Whether some of its types differ, and the old ones would hold every cell all the same."""
+    differ = {n: t for n, t in described(cursor, rows).items() if before.get(n, t) != t}
+    doubtful = [name for name, type_ in differ.items() if before[name] not in _WIDER.get(type_, ())]
+    if not doubtful:
+        return bool(differ)
+    counts = (template("COUNT($x)", x=column(name)) for name in doubtful)
+    return not any(fetch(cursor, select(counts, rows.subquery()))[0])  # an empty column fits all
 
 
 def unreadable(table: Table) -> PolicyError:
@@ -83,12 +106,13 @@ def _open(
     cursor: Connection,
     table: Table,
     policy: Policy,
-    before: dict[str, str],
     access: Access,
-    integers: Sequence[str] = (),
+    names: tuple[str, ...],
+    settled: Mapping[str, str],
 ) -> Source:
+    """`names` are its earlier columns, and `settled` the types of text cells not to guess at."""
     place = table.place.at("source")
-    types = _declared_types(cursor, table) | dict.fromkeys(integers, "BIGINT")
+    types = _declared_types(cursor, table)
     if not table.source:
         return Source(**vars(scan_table(cursor, table, stored_frame(cursor, table), types)))
     if policy.database and not is_file(table.source, policy.folder):
@@ -109,9 +133,9 @@ def _open(
         located = locate(table, policy.folder, files, token, access.store, fixing=access.fixing)
         scan = scan_parquet(cursor, table, located, types)
         return Source(**vars(scan), files=find, token=token, parquet=located)
-    types |= {fold(name): type_ for name, type_ in before.items()}
-    if before and files[0].lower().endswith(JSON):  # or one row's new key would be a new column
-        table = replace(table, csv=replace(table.csv, names=tuple(before)))
+    types |= {fold(name): type_ for name, type_ in settled.items()}
+    if names and files[0].lower().endswith(JSON):  # or one row's new key would be a new column
+        table = replace(table, csv=replace(table.csv, names=names))
     found, entry = converted(cursor, table, files, token, types, access.store)
     return Source(**vars(found.scan()), files=find, token=token, entry=entry)
 
@@ -142,10 +166,11 @@ def _declared_types(cursor: Connection, table: Table) -> dict[str, str]:
 def _files(source: str, folder: Path) -> list[str]:
     """Each file once, however many links lead to it: a row read twice would count as two people."""
     found = (direct(file) for file in _matches(source, folder) if not _is_lock(file))
-    real = {file: os.path.realpath(file) for file in found}
-    once: dict[str, str] = {}
-    for file in sorted(real, key=lambda file: real[file] != file):  # links last
-        once.setdefault(real[file], file)
+    once: dict[object, str] = {}
+    # Symbolic links come last. Of hard links, the one with the most partition folders is first.
+    for file in sorted(found, key=lambda file: (os.path.realpath(file) != file, -file.count("="))):
+        stat = os.stat(file)  # on a few file systems, every inode is 0
+        once.setdefault((stat.st_dev, stat.st_ino or os.path.realpath(file)), file)
     return sorted(once.values())
 
 
@@ -156,15 +181,22 @@ def _matches(source: str, folder: Path) -> list[str]:
         return [str(path)]
     if not path.is_dir():
         found = glob.glob(os.path.expanduser(source), root_dir=folder, recursive=True)
-        return sorted(str(folder / file) for file in found if (folder / file).is_file())
+        meant = (folder / file for file in found if not _is_set_aside(file, source))
+        return sorted(str(file) for file in meant if file.is_file())
     inside = [
         str(path / file)
         for file in sorted(glob.glob("**", root_dir=path, recursive=True))
-        if not any(part[0] == "_" and "=" not in part for part in Path(file).parts)
-        and (path / file).is_file()
+        if not _is_set_aside(file) and (path / file).is_file()
     ]
     kinds = ([file for file in inside if file.lower().endswith(ends)] for ends in ENDINGS)
     return next(filter(None, kinds), [])
+
+
+def _is_set_aside(file: str, pattern: str = "") -> bool:
+    """Whether a name in its path starts with a `_` that the pattern does not spell out."""
+    spelled = [part for part in Path(os.path.expanduser(pattern)).parts if part[0] == "_"]
+    own = (part for part in Path(file).parts if part[0] == "_" and "=" not in part)
+    return any(not any(fnmatch(part, each) for each in spelled) for part in own)
 
 
 def _is_lock(file: str) -> bool:

@@ -116,12 +116,13 @@ def test_a_changed_file_is_read_as_it_now_is_or_not_at_all(tmp_path, whose, name
 def test_a_line_added_to_an_open_csv_keeps_its_types_and_is_never_named(tmp_path):
     (file := tmp_path / "t.csv").write_text("id,x\n1,5\n2,6\n")
     with connect(tmp_path, "t.csv") as con:
-        file.write_text(file.read_text() + "3,word\n")
+        file.write_text(file.read_text() + "3,NA\n")
         assert ask(con, "SELECT COUNT(*), SUM(x) FROM t") == [(3, 11)]
-        file.write_text(file.read_text() + "4,too,many\n")
-        with pytest.raises(dpsql.OperationalError, match=r"^\D*$") as error:
-            ask(con, "SELECT COUNT(*) FROM t")
-        assert error.value.__context__ is None
+        for line in ("4,word\n", "4,too,many\n"):
+            file.write_text(f"id,x\n1,5\n2,6\n{line}")
+            with pytest.raises(dpsql.OperationalError, match=r"^\D*$") as error:
+                ask(con, "SELECT COUNT(*) FROM t")
+            assert error.value.__context__ is None
 
 
 def test_the_engines_message_never_reaches_the_analyst(tmp_path):

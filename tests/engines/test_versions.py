@@ -97,6 +97,8 @@ def test_only_the_folders_inside_a_source_give_columns(connect, tmp_path, source
         ("_delta_log/0.json", "Delta"),
         ("metadata/v1.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
+        ("manifest/manifest-list-1-0", "Paimon"),
+        ("_spark_metadata/0", "Spark streaming"),
     ],
 )
 def test_the_files_of_a_lakehouse_table_are_refused(connect, tmp_path, source, mark, kind):
@@ -106,6 +108,30 @@ def test_the_files_of_a_lakehouse_table_are_refused(connect, tmp_path, source, m
     (tmp_path / "t" / mark).touch()
     with pytest.raises(dpsql.PolicyError, match=f"{kind} table.*Export its current rows"):
         connect(source)
+
+
+@pytest.mark.parametrize("source", ["t", "t/*.parquet", "link.parquet"])
+def test_the_files_of_a_ducklake_table_are_refused(connect, tmp_path, source):
+    save(file := tmp_path / "t/ducklake-01970a5c-7b1e-7c3a-9d2f-0123456789ab.parquet", people(3))
+    (tmp_path / "link.parquet").symlink_to(file)
+    with pytest.raises(dpsql.PolicyError, match="a DuckLake table"):
+        connect(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [("_t/**/*.parquet", 3), ("_t/*/*.parquet", 3), ("_t/_temp*/*.parquet", 5), ("_t", 3)],
+)
+def test_a_wildcard_passes_over_a_writers_own_folders(connect, tmp_path, source, count):
+    save(tmp_path / "_t/_day=1/a.parquet", people(3))
+    save(tmp_path / "_t/_temporary/a.parquet", people(5))
+    assert ask(connect(source, "public = true")) == [(count,)]
+
+
+def test_a_hard_link_adds_no_rows(connect, tmp_path):
+    save(file := tmp_path / "t/year=1/a.parquet", people(1))
+    os.link(file, tmp_path / "t/latest.parquet")
+    assert ask(connect("t", "public = true"), "FROM t") == [(0, 1)]
 
 
 def test_a_folder_called_metadata_is_no_iceberg_table(connect, tmp_path):
@@ -185,6 +211,46 @@ def test_an_undecodable_cell_fails_every_query_alike_unless_it_is_hidden(connect
     assert errors == {free_failure(con)}
     assert "secret" not in errors.pop()
     assert ask(connect("t.parquet", f"{UNIT}\ncolumns.note.hidden = true")) == [(100,)]
+
+
+@pytest.mark.parametrize("part", ["header", "bits"])
+def test_a_damaged_bloom_filter_changes_no_query(connect, tmp_path, part):
+    save(file := tmp_path / "t.parquet", "SELECT i AS id, i % 4 * 2 AS pay FROM range(400) t(i)")
+    [(start, length)] = duckdb.sql(
+        f"""SELECT bloom_filter_offset, bloom_filter_length FROM parquet_metadata('{file}')
+        WHERE path_in_schema = 'pay'"""
+    ).fetchall()
+    with file.open("r+b") as stream:
+        stream.seek(start if part == "header" else start + length - 32)
+        stream.write(b"\xff" * 8 if part == "header" else bytes(32))
+    con = connect("t.parquet")
+    assert [ask(con, f"{COUNT} WHERE pay = {n}") for n in (2, 3)] == [[(100,)], [(0,)]]
+
+
+def test_wrong_statistics_hide_no_row(connect, tmp_path):
+    save(file := tmp_path / "t.parquet", "SELECT i AS id, 7777 * (i % 2) pay FROM range(200) t(i)")
+    data, most = file.read_bytes(), (7777).to_bytes(8, "little")
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    assert most in data[footer:]
+    file.write_bytes(data[:footer] + data[footer:].replace(most, bytes(8)))
+    assert ask(connect("t.parquet"), f"{COUNT} WHERE pay > 5") == [(100,)]
+
+
+def test_a_damaged_index_changes_no_query(connect, tmp_path):
+    sql = "CREATE TABLE p AS SELECT i AS id, 7 * i AS pay FROM range(50000) t(i)"
+    database(file := tmp_path / "d.duckdb", sql)
+    database(file, "CREATE INDEX by_pay ON p (pay)")
+    with duckdb.connect(file, read_only=True) as db:
+        others = """SELECT block_id FROM pragma_storage_info('p')
+            UNION SELECT block_id FROM pragma_metadata_info()"""
+        kept = {block for (block,) in db.sql(others).fetchall()}
+    data = bytearray(file.read_bytes())
+    for block, start in enumerate(range(3 * 4096, len(data), 2**18)):
+        data[start + 100] ^= block not in kept
+    file.write_bytes(data)
+    with duckdb.connect(file, read_only=True) as db, pytest.raises(duckdb.Error, match="checksum"):
+        db.sql("FROM p WHERE pay = 70").fetchall()
+    assert ask(connect("p", IN_DATABASE), f"{COUNT} WHERE pay = 70") == [(1,)]
 
 
 @pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
@@ -429,6 +495,40 @@ def test_a_text_file_is_converted_again_if_it_was_overwritten_meanwhile(
     monkeypatch.setattr(conversion, "convert", disturbed)
     file.write_text("id\n1\n2\n3\n")
     assert ask(con) == [(count,)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "read"),
+    [
+        ("100", "100.50", None),
+        ("31", "A31", None),
+        ("7", "007", None),
+        ("2024-01-01", "2024-01-01 12:30", None),
+        ("100.50", "100", 100.0),
+        ("A31", "31", "31"),
+        ("2024-01-01 12:30", "2024-01-01", dt.datetime(2024, 1, 1)),
+    ],
+)
+def test_a_changed_text_file_keeps_a_type_only_if_its_cells_fit(connect, tmp_path, old, new, read):
+    (file := tmp_path / "t.csv").write_text(f"id,x\n1,{old}\n")
+    con, sql = connect("t.csv", "public = true"), "SELECT x FROM t"
+    first = ask(con, sql)
+    file.write_text(f"id,x\n1,{new}\n")
+    if read is None:
+        assert "types differ" in free_failure(con, sql)
+    else:
+        assert repr(ask(con, sql)) == repr([(read,)])
+    file.write_text("id,x\n1,\n")
+    assert ask(con, sql) == [(None,)]
+    file.write_text(f"id,x\n1,{old}\n")
+    assert ask(con, sql) == first
+
+
+def test_a_pinned_type_outlasts_a_cell_that_does_not_fit(connect, tmp_path):
+    (file := tmp_path / "t.csv").write_text("id,x\n1,5\n")
+    con = connect("t.csv", f'{UNIT}\ncolumns.x.type = "BIGINT"')
+    file.write_text("id,x\n1,5\n2,A31\n")
+    assert ask(con, "SELECT COUNT(*), COUNT(x) FROM t") == [(2, 1)]
 
 
 def test_a_view_that_never_ends_is_stopped_for_free(connect, tmp_path):

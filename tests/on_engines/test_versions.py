@@ -93,6 +93,34 @@ def test_a_postgres_view_fails_for_free_or_not_at_all(site):
     assert "secret" not in errors.pop()
 
 
+def test_a_foreign_partition_fails_for_free_or_not_at_all(site):
+    site.sql(
+        f"""CREATE EXTENSION IF NOT EXISTS file_fdw SCHEMA public;
+        CREATE SERVER {site.schema} FOREIGN DATA WRAPPER file_fdw;
+        CREATE TABLE t (id int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+        CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (99) PARTITION BY RANGE (id)"""
+    )
+    earlier = site.connect(t=UNIT)
+    site.sql(
+        f"""CREATE FOREIGN TABLE far PARTITION OF high DEFAULT
+        SERVER {site.schema} OPTIONS (program 'echo secret')"""
+    )
+    assert "foreign table has come" in free_failure(earlier)
+    con = site.connect(t=UNIT)
+    errors = {free_failure(con, f"{COUNT} WHERE id = {n}") for n in (42, 7)}
+    assert len(errors) == 1
+    assert "secret" not in errors.pop()
+
+
+def test_a_postgres_table_that_becomes_a_view_fails_for_free(site):
+    site.sql("CREATE TABLE t AS SELECT i AS id, 1 AS x FROM generate_series(1, 100) AS i")
+    con = site.connect(t=UNIT)
+    assert rows(con, COUNT) == [(100,)]
+    site.sql("ALTER TABLE t RENAME TO raw; CREATE VIEW t AS SELECT id, 1 / (id - 42) x FROM raw")
+    assert "a view or foreign table" in free_failure(con, "SELECT COUNT(x) FROM t WHERE id = 7")
+
+
 def test_no_filter_reaches_a_row_that_a_spark_view_leaves_out(spark, tmp_path):
     save(tmp_path / "raw", "SELECT i AS id, if(i = 42, 'x', '1') AS z FROM range(100) t(i)")
     owner = spark.session().newSession()
@@ -135,3 +163,24 @@ def test_spark_refuses_a_delta_table_at_a_uri(spark, tmp_path, source):
     (tmp_path / "t/_delta_log").mkdir()
     with pytest.raises(dpsql.PolicyError, match="a Delta table"):
         dpsql.connect(policy_of(tmp_path, f"file://{tmp_path}/{source}"))
+
+
+@pytest.mark.parametrize(("source", "mark"), [("t", "_delta_log"), ("t/*", "_spark_metadata")])
+def test_spark_sees_a_uri_become_a_lakehouse_table(spark, tmp_path, source, mark):
+    save(tmp_path / "t/a.parquet", "SELECT 1 AS id")
+    with dpsql.connect(policy_of(tmp_path, f"file://{tmp_path}/{source}")) as con:
+        assert count(con) == 1
+        (tmp_path / "t" / mark).mkdir()
+        assert "has changed" in free_failure(con)
+
+
+def test_spark_consults_no_bloom_filter(spark, tmp_path):
+    save(file := tmp_path / "t/a.parquet", "SELECT i AS id, i % 4 AS x FROM range(400) t(i)")
+    [(end,)] = duckdb.sql(
+        f"""SELECT bloom_filter_offset + bloom_filter_length FROM parquet_metadata('{file}')
+        WHERE path_in_schema = 'x'"""
+    ).fetchall()
+    data = file.read_bytes()
+    file.write_bytes(data[: end - 32] + bytes(32) + data[end:])
+    with dpsql.connect(policy_of(tmp_path, "t")) as con:
+        assert count(con, "x = 2") == 100

@@ -85,6 +85,7 @@ class Files:
         self._table, self._policy, self._shaping = shaping.table, shaping.policy, shaping
         self._opening, self._store = threading.Lock(), store
         self._state = self._open({}, fixing=False)
+        self._first_types = dict(self._state.types)
 
     def update(self, spark: Session) -> None:
         """Open the version that the next statement is to read."""
@@ -92,7 +93,7 @@ class Files:
         with self._opening:
             source = self._state.source
             if token_of(source.files()) != source.token or (fixing and not self._state.entry):
-                self._state = self._open(dict(self._state.types), fixing=fixing)
+                self._state = self._open(self._first_types, fixing=fixing)
 
     def find(self, spark: Session) -> Found:
         state = self._state

@@ -1,5 +1,6 @@
 """A table's rows as a frame with its public columns, and the sources that only Spark can see."""
 
+import glob
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from dpsql.engines.spark.columns import Column
 from dpsql.engines.spark.dialect import quoted
 from dpsql.engines.spark.types import type_for
 from dpsql.engines.translation.values import Unsupported, Value
-from dpsql.engines.versions.lakehouse import refuse_lakehouse
+from dpsql.engines.versions.lakehouse import STREAM_LOG, refuse_ducklake, refuse_lakehouse
 from dpsql.policy.model import Policy, Table
 from dpsql.sql.types import NULL_TYPE, fold
 
@@ -94,7 +95,6 @@ class Native:
         table = shaping.table
         self._source, self._shaping = table.source, shaping
         self.is_named = not is_uri(table.source)
-        self._is_plain = False  # found to be in no Delta table or the like
         if self.is_named:
             return
         if "{" in table.source:
@@ -110,13 +110,19 @@ class Native:
         if self.is_named:
             frame = spark.table(self._source)
         else:
-            if not self._is_plain:
-                refuse_lakehouse(self._shaping.table, _upwards(self._source), partial(_has, spark))
-                self._is_plain = True
+            # Each time, as a folder can become a Delta table and keep the very same files.
+            table = self._shaping.table
+            refuse_lakehouse(table, _upwards(self._source), partial(self._has_unread, spark))
             # Without this option, the columns would be those of whichever file came first.
             frame = spark.read.option("mergeSchema", "true").parquet(self._source)
+            refuse_ducklake(table, frame.inputFiles())
         shaped = self._shaping.shaped([(frame, [*map(columns.of_field, frame.schema)])])
         return Found(*shaped, stored=frame)
+
+    def _has_unread(self, spark: Session, folder: str, mark: str) -> bool:
+        """Spark follows the log of a streaming sink, but only if that folder itself is named."""
+        is_named = folder == self._source.rstrip("/") and not glob.has_magic(folder)
+        return not (is_named and mark == STREAM_LOG) and _has(spark, folder, mark)
 
 
 def _upwards(uri: str) -> Iterator[str]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dpsql.engines.versions.fixing import Fixed, alias, fix
-from dpsql.engines.versions.lakehouse import refuse_lakehouse
+from dpsql.engines.versions.lakehouse import refuse_ducklake, refuse_lakehouse
 from dpsql.engines.versions.store import Store
 from dpsql.policy.model import Table
 
@@ -32,7 +32,9 @@ def locate(
     table: Table, base: Path, files: Sequence[str], token: str, store: Store, *, fixing: bool
 ) -> Located:
     """`base` is the policy's folder. Without `fixing`, no file is read."""
-    folders = {os.path.dirname(path) for file in files for path in (file, os.path.realpath(file))}
+    paths = [path for file in files for path in (file, os.path.realpath(file))]
+    refuse_ducklake(table, paths)
+    folders = set(map(os.path.dirname, paths))
     refuse_lakehouse(table, (str(up) for f in map(Path, folders) for up in (f, *f.parents)))
     top = _top(table.source, base)
     below = {file: Path(os.path.relpath(file, top)).parent.parts for file in files}
