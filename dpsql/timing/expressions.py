@@ -39,6 +39,7 @@ _CHARACTERS = {
     "strip_accents": 30,
 }
 _OPERATORS: dict[type[Expr], float] = {exp.DPipe: 1, exp.Like: 0.7, exp.ILike: 3}
+_RETRIED = 1.0  # for each character of a text, times each of its pattern
 _GLOBAL_REPLACE, _OPEN_STATE = 150, 40
 _FEW_OPEN_STATES = 12  # with more, the states of RE2's automaton may not fit its cache
 _OPEN = re.compile(r"(?:\[[^\]]*\]|\\[dwsp]|[.)])(?:\{(?:\d*,)?(\d{1,4}),?\})?", re.IGNORECASE)
@@ -100,6 +101,7 @@ def cost(node: Expr, describe: Callable[[exp.Column], Column]) -> Cost:
     if not any(varying):
         return Cost(width=width, is_zoned=is_zoned)
     own = _CALLS.get(name, 0) + _per_character(node, name) * max(width, *widths)
+    own += _RETRIED * widths[0] * widths[1] if _tries_again(node, name) else 0
     own += _ZONED * (is_zoned and bool(to or name in DATES or isinstance(node, exp.Add | exp.Sub)))
     own += _TEXT_CAST * (bool(to) and bool(width) != any(widths))
     own += _SCALING_DOWN * (isinstance(node, exp.IntDiv) and varying[-1])
@@ -121,6 +123,17 @@ def _children(node: Expr) -> list[Expr]:
 def _type_of(node: Expr) -> str:
     """The type that a cast gives, or "" if it is no cast."""
     return (node.to.text("kind") or node.to.this.name) if isinstance(node, exp.Cast) else ""
+
+
+def _tries_again(node: Expr, name: str) -> bool:
+    """Whether a LIKE tries its pattern anew at each place of the text, and does not search."""
+    if not (isinstance(node, exp.Like | exp.ILike) or name.endswith("like_escape")):
+        return False
+    pattern = _children(node)[1]
+    if not isinstance(pattern, exp.Literal):
+        return True
+    is_searched = isinstance(node, exp.Like) and "_" not in pattern.name
+    return "%" in pattern.name.rstrip("%") and not is_searched
 
 
 def _per_character(node: Expr, name: str) -> float:

@@ -40,18 +40,17 @@ def order(items: Mapping[str, Item], conditions: Sequence[Condition]) -> list[St
 
 
 def _from(first: str, items: Mapping[str, Item], conditions: Sequence[Condition]) -> Iterator[Step]:
-    """Each step takes the item that repeats rows least. Only one repeats them by a guess."""
-    joined, rows, guess = {first}, items[first].relation.rows, USUAL_MATCHES
+    """Each step takes the item that repeats rows least."""
+    joined, rows = {first}, items[first].relation.rows
     yield Step(first, 0, rows, is_guess=False)
     while keys := {a: _keys(a, joined, conditions) for a in items if a not in joined}:
         near = [alias for alias in keys if keys[alias]] or list(keys)
         known = {a: _fan_out(a, items[a], keys[a], conditions) for a in near}
         alias = min(near, key=lambda alias: known[alias] or USUAL_MATCHES)
         relation, fan_out = items[alias].relation, known[alias]
-        rows *= fan_out or min(guess, relation.rows)
+        rows *= fan_out or min(USUAL_MATCHES, relation.rows)
         if relation.is_private and not items[alias].at_most_one:  # an outer join keeps them all
             rows = max(rows, relation.rows)
-        guess = guess if fan_out else 1
         joined.add(alias)
         yield Step(alias, len(keys[alias]), rows, is_guess=not fan_out)
 

@@ -30,7 +30,7 @@ def measure(engine: Engine, entry: TableSchema, version: object) -> Size:
     texts = [each.name for each in entry.stored.values() if kind(each.type) is Kind.TEXT]
     each = (template(_CHARACTERS, n=call("length", column(name))) for name in texts)
     items = [template("COUNT(*)"), *each]
-    count, *lengths = one_row(engine, select(items, source_table(entry.table.name)))
+    count, *lengths = _one_row(engine, select(items, source_table(entry.table.name)))
     rows = round_rows(count)
     widths = (round_width(length / rows) for length in lengths)
     return Size(version, rows, dict(zip(map(fold, texts), widths, strict=True)))
@@ -47,7 +47,7 @@ def round_width(characters: float) -> int:
     return int(4 ** math.ceil(math.log2(max(characters, NARROWEST)) / 2))
 
 
-def one_row(engine: Engine, query: Expr) -> list[int]:
+def _one_row(engine: Engine, query: Expr) -> list[int]:
     """The integers that a query gives, before any charge. NULL counts as 0."""
     try:
         with engine.reading() as read:

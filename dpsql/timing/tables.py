@@ -7,6 +7,7 @@ from functools import partial
 
 from sqlglot import exp
 
+from dpsql.analysis.work.tables import alone
 from dpsql.engines import Engine
 from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.policy.model import ForeignKey, Nobody, Unit
@@ -17,7 +18,7 @@ from dpsql.sql.types import fold
 from dpsql.sql.views import names_in, sources_in, unbound
 from dpsql.timing.joins import USUAL_MATCHES
 from dpsql.timing.relations import Column, Relation
-from dpsql.timing.sizes import Size, measure, one_row
+from dpsql.timing.sizes import Size, measure
 
 _ROWS_A_PERSON = 8  # on average at most, in case a table of people leaves most of them out
 _REMEMBERED = 1000  # counts of public rows
@@ -77,18 +78,22 @@ class Tables:
         return all(self._schema[fold(name)].table.whose == Nobody() for name in sources_in(tree))
 
     def _count(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
-        query = _most_alike(item, keys, filters)
+        query = _most_alike(alone(item), keys, filters)
         if (sql := to_sql(query)) not in self._counts:
             if len(self._counts) >= _REMEMBERED:
                 self._counts.clear()
-            (self._counts[sql],) = one_row(self._engine, query)
+            self._counts[sql] = self._public(query)
         return self._counts[sql]
 
     def _count_in_sandbox(
         self, query: Expr, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]
     ) -> int:
         rows = aliased(query, item.alias_or_name)
-        ((count,),) = self._sandbox.rows(_most_alike(rows, keys, filters))
+        return self._public(_most_alike(rows, keys, filters))
+
+    def _public(self, query: Expr) -> int:
+        """Analysts see allowances, so these counts are made where there is no private row."""
+        ((count,),) = self._sandbox.rows(query)
         return int(count or 0)
 
 

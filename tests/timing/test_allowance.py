@@ -3,11 +3,12 @@
 import math
 import pickle
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from differential.queries import generate
 from differential.world import bookshop
-from support import CLUB_POLICY, CLUB_TABLES, build, one_table, write
+from support import CLUB_POLICY, CLUB_TABLES, build, one_table, titled, write
 
 import dpsql
 from dpsql.timing.allowance import Timetable
@@ -184,3 +185,33 @@ def test_random_queries_have_allowances(tmp_path, seeds):
         found += table.allowances(planned).values()
     assert len(found) > len(seeds) / 2
     assert all(0.05 < each < math.inf for each in found)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        """SELECT COUNT(*) FROM visits v FULL JOIN
+        (numbers b JOIN members m ON m.id = 42 AND b.n < m.age) ON m.id = v.id""",
+        "SELECT COUNT(*) FROM members m LEFT JOIN (numbers b CROSS JOIN visits v) ON v.id = m.id",
+        *(
+            case.values[1]
+            for case in titled(Path(__file__).parent / "../analysis/relational.sql")[::5]
+        ),
+    ],
+)
+def test_no_query_has_a_say_in_what_is_read_of_private_rows(world, large, monkeypatch, sql):
+    planned = world.plan(sql)
+    monkeypatch.delattr(type(world.curator._engine), "reading")
+    assert all(0 < each < math.inf for each in large.allowances(planned).values())
+
+
+def test_a_pattern_that_is_tried_at_each_place_counts_by_its_length(world, large):
+    like = "SELECT COUNT(*) FROM visits WHERE lpad(room, 400, 'a') LIKE '%{}z'"
+    searched, tried = (seconds(large, world, like.format(c + "a" * 200)) for c in "a_")
+    assert tried > 5 * searched
+
+
+def test_each_further_self_join_multiplies_the_rows(world, large):
+    joined = (COUNT + "".join(f" JOIN visits v{n} USING (id)" for n in range(k)) for k in (2, 3))
+    three, four = (counted(large, world, sql, Unit.PROBE) for sql in joined)
+    assert four > 8 * three
