@@ -70,6 +70,7 @@ def test_a_key_of_two_columns_is_judged_by_both(found):
     findings = found(SHOP_TABLES, SHOPS)
     assert counts(findings) == [
         ("duplicate_key", "orders", "(shop, ord)", 1),
+        ("null_key", "orders", "(shop, ord)", 2),
         ("null_unit", "lines", "(shop, ord)", 1),
         ("orphan_key", "lines", "(shop, ord)", 1),
     ]

@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from dpsql.owner.checking.check import check
 from dpsql.owner.checking.finding import Topic
 from dpsql.owner.drafting import draft as drafting
 from dpsql.owner.drafting.dialog import Said
+from dpsql.owner.drafting.sources import find_database
 from dpsql.policy.load import load
 
 USERS = "SELECT i AS id, 'u' || i || '@example.com' AS contact, 7700 + i AS age FROM range(60) t(i)"
@@ -392,3 +395,11 @@ def test_columns_that_are_aligned_with_spaces_are_drafted_and_answer():
     assert table["csv"]["delimiter"] == "spaces"
     assert check(load("dpsql.toml")) == []
     assert exactly("SELECT COUNT(*) FROM t WHERE ward = 'North wing' AND cost < 5") == [(10,)]
+
+
+def test_looking_for_a_database_leaves_its_writer_the_lock(tmp_path):
+    code = "import fcntl; fcntl.lockf(open('d.duckdb', 'r+b'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    with duckdb.connect(tmp_path / "d.duckdb"):
+        assert find_database(["d.duckdb"], tmp_path) == ("d.duckdb", [])
+        other = subprocess.run([sys.executable, "-Sc", code], capture_output=True)
+    assert b"BlockingIOError" in other.stderr

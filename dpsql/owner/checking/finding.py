@@ -21,6 +21,7 @@ class Topic(Enum):
     NULL_UNIT = "null_unit"
     ORPHAN_KEY = "orphan_key"
     ID_TYPES = "id_types"
+    NULL_KEY = "null_key"
     DUPLICATE_KEY = "duplicate_key"
     OVER_MAX_ROWS = "over_max_rows"
     OUT_OF_BOUNDS = "out_of_bounds"

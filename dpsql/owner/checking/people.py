@@ -120,6 +120,18 @@ class People:
             if self.schema[key[0]] is entry:
                 yield from self._shared(entry, link.key, link, shared_keys(policy, types, key))
                 yield from self._repeats(entry, link)
+                yield from self._null_keys(entry, link)
+
+    def _null_keys(self, entry: TableSchema, link: ForeignKey) -> Iterator[Finding]:
+        if set(map(fold, link.key)) == set(map(fold, entry.table.own_ids)):
+            return  # those rows are reported as nobody's
+        query = _over(self._rows(entry, link.key), "SELECT count(*) - count(id)")
+        [(count,)] = self.asker.rows(query)
+        if count:
+            problem = f"{counted(count, 'row has', 'rows have')} NULL in this key."
+            fix = "No row can refer to them, so the rows that were meant to are left out."
+            key = _listed(entry, link.key)
+            yield Finding(Topic.NULL_KEY, problem, fix, entry.table.name, key, count)
 
     def _shared(
         self, entry: TableSchema, names: Sequence[str], link: ForeignKey, keys: exp.Select

@@ -11,6 +11,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from dpsql.engines.sources import DATABASE, ENDINGS, WORKBOOKS
+from dpsql.engines.versions.locks import is_written_here
 from dpsql.errors import PolicyError
 from dpsql.owner.reader import Reader
 from dpsql.sql.trees import template, to_sql
@@ -149,6 +150,8 @@ def _relative(path: Path, folder: Path) -> str:
 def _is_database(path: str) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
+    if is_written_here(path):  # closing it would free the lock of a database's writer
+        return not _is_data(Path(path))
     with open(path, "rb") as file:
         start = file.read(16)
     return start[8:12] == b"DUCK" and b"\0" in start[12:]
