@@ -4,6 +4,7 @@ import pytest
 from saved_files import faults, guesses, pinning, rows
 
 from dpsql.errors import PolicyError
+from dpsql.policy.csv import AmbiguityError
 
 ROWS = [(1, "New York", 30.5), (2, None, 4.0), (10, "Oslo", None), (11, "Rome", 7.25)]
 SAVED = {
@@ -56,7 +57,7 @@ def test_names_that_one_space_parts(engine):
 
 
 def test_single_spaces_and_decimal_commas(engine):
-    assert rows(engine("identifier x\n1 5\n2 6\n")) == [(1, 5), (2, 6)]
+    assert rows(engine("identifier x y\n1 5 7\n2 6 8\n")) == [(1, 5, 7), (2, 6, 8)]
     assert rows(engine("name  pay\nAnn   1,5\nBob  20,25\n")) == [("Ann", 1.5), ("Bob", 20.25)]
 
 
@@ -71,3 +72,13 @@ def test_a_line_whose_cells_cannot_be_told_apart_changes_only_itself(engine):
 def test_one_column_of_names_and_padded_commas_are_not_taken_for_them(engine):
     assert rows(engine("full name\nAnn Lee\nBob  Ray\nCy Fox\n"))[1] == ("Bob  Ray",)
     assert rows(engine("id,   name\n1,    Ann\n22,   Bob\n")) == [(1, "Ann"), (22, "Bob")]
+
+
+@pytest.mark.parametrize("text", ["room name\nFlat 1\nFlat 2\n", "full  name\nAnn  Lee\nBo  Li\n"])
+def test_the_policy_says_whether_two_words_are_one_cell_or_two(engine, text):
+    header, *lines = text.splitlines()
+    with pytest.raises(AmbiguityError, match="one column or several") as caught:
+        engine(text)
+    several, one = (rows(engine(policy=f"csv.{choice}")) for choice in caught.value.choices)
+    assert (list(map(len, several)), one) == ([2, 2], [(line,) for line in lines])
+    assert rows(engine(policy=f'columns."{header}".type = "VARCHAR"')) == one

@@ -142,3 +142,17 @@ def test_lines_keep_their_numbers_in_a_long_file(engine):
     assert faults(engine(text, policy=PINNED)) == [
         ("id", 1, {18004: "is not a number with a decimal point"})
     ]
+
+
+@pytest.mark.parametrize("usual", ["x,{}", "x, {}, x"])
+def test_stray_quotes_are_found_among_short_or_spaced_rows(engine, usual):
+    lines = [usual.format(n) if n % 3 else f"x,{n},x" for n in range(200)]
+    lines[3], lines[180] = 'x,3,"hi', 'x,180,5"'
+    with pytest.raises(AmbiguityError, match=r"line 5 of .*stray_quotes"):
+        engine("\n".join(["note,id,more", *lines]), policy=PINNED)
+
+
+def test_a_bare_cr_is_in_a_cell_unless_it_parts_rows(engine):
+    opened = engine("note,id,more\na\rb\rc,1,x\nx,2,y\rx,3,y\rz,4,z\nx,bad,x\r\r\n", policy=PINNED)
+    assert rows(opened)[:4] == [("a\nb\nc", 1, "x"), ("x", 2, "y"), ("x", 3, "y"), ("z", 4, "z")]
+    assert [(column, list(lines)) for column, _, lines in faults(opened)] == [("id", [8])]

@@ -83,3 +83,9 @@ def test_a_glob_may_not_mix_kinds_of_file(engine, tmp_path):
     (tmp_path / "t1.csv").write_text("a\n1")
     with pytest.raises(PolicyError, match="different kinds of file"):
         engine(suffix="")
+
+
+def test_a_number_in_a_column_of_text_stays_as_it_is_written(engine):
+    text = '{"a": "x"}\n{"a": 1e2}\n{"a": 0.10}\n{"a": [1E2, -3, "4"]}\n{"a": ' + "9" * 5000 + "}"
+    found = [a for (a,) in rows(engine(text, suffix=".jsonl"))]
+    assert found == ["x", "1e2", "0.10", '[1E2,-3,"4"]', "9" * 5000]

@@ -83,3 +83,24 @@ def _opened(folder, rest):
     (folder / "dpsql.toml").write_text(f"[budget]\nepsilon = 1\n[tables.t]\npublic = true\n{rest}")
     with closing(DuckDBEngine(load(folder / "dpsql.toml"))) as opened:
         return rows(opened), faults(opened)
+
+
+def _save(folder, files):
+    for path, items in files.items():
+        (file := folder / "t" / path).parent.mkdir(parents=True, exist_ok=True)
+        duckdb.execute(f"COPY (SELECT {items}) TO '{file}'")
+
+
+def test_each_file_has_the_columns_of_its_own_folders(tmp_path):
+    files = {"year=2025/a.parquet": "2 AS a", "year=2025/m=7/a.parquet": "3 AS a"}
+    _save(tmp_path, {"old.parquet": "1 AS a, 2024 AS year", **files})
+    found, _ = _opened(tmp_path, 'source = "t"')
+    assert sorted(found) == [(1, 2024, None), (2, 2025, None), (3, 2025, 7)]
+
+
+def test_a_pinned_column_of_folders_is_read_alike_whatever_other_folders_there_are(tmp_path):
+    policy = 'source = "t"\ncolumns = { d.type = "VARCHAR", n.type = "INTEGER" }'
+    _save(tmp_path, {"D=2025-1-2/n=5/a.parquet": "1 AS a"})
+    assert _opened(tmp_path, policy) == ([(1, "2025-1-2", 5)], [])
+    _save(tmp_path, {"D=unknown/n=__HIVE_DEFAULT_PARTITION__/a.parquet": "2 AS a"})
+    assert _opened(tmp_path, policy) == ([(1, "2025-1-2", 5), (2, "unknown", None)], [])

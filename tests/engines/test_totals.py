@@ -22,6 +22,12 @@ CLOSING = {
     "a footnote alone": "Figures are before tax\n",
     "a formula with no result": "Gesamt;;\n",
     "Total, whatever its numbers": "Total;;9999\n",
+    "a longer label, out of date": "Total pay;;3710,85\n",
+    "a word below": "Total;;3710,85\nConfidential\n",
+    "extremes": "Max;52;2210,4\nMin;28;980,25\n",
+    "a count": "Count;4;4\n",
+    "a note in two cells": "Source:;payroll\n",
+    "a formula": ";;=SUM(C2:C5)\n",
 }
 
 
@@ -84,3 +90,33 @@ def test_the_owner_may_say_that_it_is_a_person_and_a_public_table_is_left_alone(
     assert caught.value.choices == (Setting("footer", 1), Setting("find_totals", False))
     assert len(rows(engine(policy="csv.find_totals = false"))) == 5
     assert len(rows(engine(whose="public = true"))) == 5
+
+
+@pytest.mark.parametrize("first", ["All staff;;5921,25", "Total;;9999"])
+def test_a_total_above_its_rows(engine, first):
+    with pytest.raises(AmbiguityError, match=r"line 2 of .*subtotals") as caught:
+        engine(PEOPLE.replace("\n", f"\n{first}\n", 1))
+    assert caught.value.choices == (Setting("find_totals", False),)
+    assert rows(engine(policy=f'csv.subtotals = ["{first.split(";")[0]}"]')) == PAY
+
+
+def test_a_total_both_above_and_below(engine):
+    with pytest.raises(AmbiguityError, match="line 7 of"):
+        engine(PEOPLE.replace("\n", "\nTotal;;5921,25\n", 1) + "Total;;5921,25\n")
+
+
+def test_subtotals_above_their_groups(engine):
+    with pytest.raises(AmbiguityError, match="line 5 of"):
+        engine("name,pay\nBerlin,2181\na,1200\nb,981\nParis,4741\nc,1530\nd,2211\ne,1000\n")
+
+
+def test_in_json_lines(engine):
+    lines = (
+        f'{{"name": "{name}", "pay": {pay}}}\n' for name, _, pay in [*PAY, ("All", 0, 5921.25)]
+    )
+    with pytest.raises(AmbiguityError, match=r"line 5 of .*footer = 1"):
+        engine("".join(lines), suffix=".jsonl")
+
+
+def test_max_is_a_person_unless_he_has_the_largest_numbers(engine):
+    assert len(rows(engine(PEOPLE + "Max;60;1111,5\n"))) == 5

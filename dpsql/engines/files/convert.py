@@ -68,7 +68,7 @@ def convert(
         differ |= {"quote", "escape"} if differ & {"quote", "escape"} else set()
         found = table.csv.having(*(s for s in laid if s.key not in differ), *guesses)
         readings = [c.reading(found) for c in columns]
-        if files[0].has_totals and table.csv.find_totals is not False:
+        if files[0].is_private and table.csv.find_totals is not False:
             from dpsql.engines.files.totals import refuse_totals  # which loads NumPy
 
             for copy, rows in saved.items():

@@ -11,7 +11,7 @@ from dpsql.engines.files.dialect import NUMERIC, SEP_LINE, Aligned, Dialect, has
 from dpsql.engines.files.text import File, Line, Run
 from dpsql.engines.files.values import MISSING, POINT
 from dpsql.policy.csv import AmbiguityError, CsvFormat, Setting
-from dpsql.policy.model import Nobody, Unit
+from dpsql.policy.model import Unit
 from dpsql.sql.types import fold
 
 HEAD = 100  # lines that the dialect and the header are guessed from
@@ -41,12 +41,16 @@ def read_csv(cursor: Connection, file: File, sample: str) -> Rows:
     if isinstance(dialect, Aligned):
         return below_header(file, lines, dialect, found)
     rows = below_header(file, _joined(file, lines, dialect), dialect, found)
+    # A writer of LF may leave a CR unquoted. That ends no line if the whole has just a row's cells.
+    above, width = (rows.format.skip or 0) + (not csv.names), len(rows.names)
+    file.is_row = lambda n, text: n > above and width > 1 and len(dialect.cells(text)) <= width
+    rows = below_header(file, _joined(file, file.lines(encoding), dialect), dialect, found)
     return replace(rows, lines=_unjoined(file, rows))
 
 
 def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: CsvFormat) -> Rows:
     """Without titles, empty rows, and the header where it comes again."""
-    table, file.has_totals = file.table, not isinstance(file.table.whose, Nobody)
+    table = file.table
     blank = " \t\x1a" + (dialect.quote + dialect.delimiter) * (not isinstance(dialect, Aligned))
     lines = (line for line in lines if line[1].strip(blank))
     head = dict(islice(lines, HEAD))
@@ -90,7 +94,8 @@ def _joined(file: File, lines: Iterator[Line], dialect: Dialect) -> Iterator[Lin
 def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
     """Two stray quotes look just like a cell that spans lines, but those lines look like rows."""
     stray = file.table.csv.stray_quotes
-    for number, text in rows.lines:
+    for number, written in rows.lines:
+        text = written.replace("\r", "\n") if "\r" in written else written
         if isinstance(text, Run) or "\n" not in text or stray is False or not _are_rows(text, rows):
             yield number, text
         elif stray:
@@ -102,14 +107,16 @@ def _unjoined(file: File, rows: Rows) -> Iterator[Line]:
 
 
 def _are_rows(text: str, rows: Rows) -> bool:
-    """Whether all lines have a row's cells, or many have those or at least a row's numbers."""
+    """Whether all lines have a row's cells, or most have some of them."""
     width, cut, quote = len(rows.names), rows.dialect.cells, rows.dialect.quote
-    places = [i for i, cell in enumerate(cut(text)) if NUMERIC.fullmatch(cell)]
+    lines = [line for line in text.split("\n") if line.strip()]
+    if sum(1 < _reach(cut(line)) <= width for line in lines) > max(10, len(lines) / 2):
+        return True
     if (prose := f"{rows.dialect.delimiter} ") not in "".join(text.split(quote)[::2]):
-        text = text.replace(prose, " ")  # as in an address, where it ends no cell
-    lines = [cut(line) for line in text.split("\n") if line.strip()]
-    whole = [len(r) >= width >= _reach(r) and "".join(r) != quote for r in lines]
-    short = [1 < len(r) < width and has_numbers(r[i] for i in places if i < len(r)) for r in lines]
+        lines = [line.replace(prose, " ") for line in lines]  # as in an address: it ends no cell
+    cells = [cut(line) for line in lines]
+    whole = [len(r) >= width >= _reach(r) and "".join(r) != quote for r in cells]
+    short = [len(r) < width and _reach(r) > 1 for r in cells]
     return all(whole) or sum(whole) + sum(short) > max(3, len(lines) / 2)
 
 

@@ -13,6 +13,7 @@ from dpsql.engines.embedded import Connection
 from dpsql.engines.files.text import File
 from dpsql.engines.files.values import POINT
 from dpsql.policy.csv import ALIGNED, AmbiguityError, Setting
+from dpsql.sql.types import fold
 
 DELIMITERS = (",", ";", "\t", "|")
 SEP_LINE = re.compile(r'(?i)"?sep=([^"])\W*$')  # by which Excel is told the delimiter
@@ -125,8 +126,22 @@ def _delimiter(file: File, head: Sequence[str]) -> str:
     is_gapped = 2 * sum(gaps) >= len(gaps) and all(_run(gaps) > s[0] for s in scores.values())
     is_even = len({len(line.split()) for line in lines}) == 1 and " " in lines[0].strip()
     if is_gapped or (is_even and not scores and lines[1:] and has_numbers(lines[-1].split())):
-        return ALIGNED
+        return ALIGNED if scores else _spaces_or_none(file, lines)
     if len(best := [mark for mark in scores if scores[mark] == max(scores.values())]) > 1:
         problem = f"the cells of {file.path} may end at {best[0]!r} or {best[1]!r}"
         raise AmbiguityError(file.table.place, problem, [Setting("delimiter", m) for m in best])
     return best[0] if best else ","
+
+
+def _spaces_or_none(file: File, lines: Sequence[str]) -> str:
+    """Lines such as `Flat 1` may have two cells or one."""
+    table, words = file.table, lines[-1].split()
+    known = {*table.columns, *map(fold, table.own_ids)}
+    if len(table.csv.names or ()) == 1 or any(fold(line.strip()) in known for line in lines):
+        return ","
+    is_padded = len(set(re.findall(" +", "\n".join(lines)))) > 1
+    if table.csv.names or is_padded + has_numbers(words) + (len(words) > 2) > 1:
+        return ALIGNED
+    choices = [Setting("delimiter", ALIGNED), Setting("delimiter", ",")]
+    fix = f"Write csv = {{ {choices[0]} }} for several, or csv = {{ {choices[1]} }} for one."
+    raise AmbiguityError(table.place, f"{file.path} may have one column or several", choices, fix)

@@ -14,7 +14,8 @@ from dpsql.sql.types import fold
 
 JSON = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".ndjson.gz", ".json.gz")
 MAX_KEYS = 1000
-_parse = json.JSONDecoder(parse_float=lambda n: n.replace(".", POINT) if "." in n else float(n))
+# A number is kept as it is written, after a mark that tells it from a string.
+_parse = json.JSONDecoder(parse_float=POINT.__add__, parse_int=POINT.__add__)
 
 
 def read_json_lines(files: Sequence[File]) -> Iterator[Rows]:
@@ -66,7 +67,9 @@ def _lines(file: File, keys: Sequence[str]) -> Iterator[Line]:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, str) and value.startswith(POINT):
+        return value[1:].replace(".", POINT).replace("\r", "")
     if value is None or isinstance(value, str):
         return re.sub(r"\r\n?", "\n", (value or "").strip())
     written = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return re.sub(rf'"(-?\d+){POINT}([-+\deE]+)"', r"\1.\2", written)
+    return re.sub(rf'"{POINT}([-+.\deE]+)"', r"\1", written)

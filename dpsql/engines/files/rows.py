@@ -77,7 +77,7 @@ def _repaired(rows: Rows, end: str, types: Mapping[str, str]) -> Iterator[tuple[
             file.note(number, f"has more cells than the {width} with names, and is left out")
         elif len(written.encode(errors="replace")) > MAX_LINE:
             file.note(number, "is over 2 MB long, and is left out")
-        elif file.pinned and file.has_totals and is_typed and _TOTAL.fullmatch(padded[0].strip()):
+        elif file.pinned and file.is_private and is_typed and _TOTAL.fullmatch(padded[0].strip()):
             file.note(number, "is a total, and is left out")
         else:
             if len(cells) < width:
@@ -92,6 +92,6 @@ def _repaired(rows: Rows, end: str, types: Mapping[str, str]) -> Iterator[tuple[
 def _plain(rows: Rows) -> re.Pattern[str]:
     """Matches lines that are each a row with nothing to repair, leave out or note."""
     end = re.escape(rows.dialect.delimiter)
-    cell = rf'(?:(?!\s)[^{end}"\n\ufffd]++(?<!\s)|(?:"[^"\n\ufffd]*+")++)?+'
+    cell = rf'(?:(?!\s)[^{end}"\r\n\ufffd]++(?<!\s)|(?:"[^"\r\n\ufffd]*+")++)?+'
     suspect = rf"\ufeff|[^\w\n]*+(?:\n|(?i:grand|total))|{re.escape(rows.header)}\n"
     return re.compile(rf"(?:(?!{suspect}){cell}(?:{end}{cell}){{{len(rows.names) - 1}}}\n)++")

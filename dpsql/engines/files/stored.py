@@ -54,20 +54,27 @@ def scan_parquet(
     cursor: Connection, table: Table, located: Located, pinned: Mapping[str, str]
 ) -> Scan:
     owners = {path: file for file, path in located.paths.items()}
-    read, groups = partial(_read, is_partitioned=located.is_partitioned), [files := list(owners)]
+    files, schemas = list(owners), dict[str, int]()
     if len(files) > 1:
         alike = cursor.execute(to_sql(template(_SCHEMAS, files=_listed(files)))).fetchall()
-        place = {path: number for number, path in enumerate(files)}.__getitem__
-        groups = sorted((sorted(group, key=place) for (group,) in alike), key=lambda g: place(g[0]))
-    found = [_columns_of(cursor, read(group)) for group in groups]
-    names = _names(table, _columns_of(cursor, read(files)) if groups[1:] else found[0], found)
+        schemas = {path: number for number, (group,) in enumerate(alike) for path in group}
+    groups: dict[tuple[int | None, tuple[str, ...]], list[str]] = {}
+    for path, file in owners.items():
+        keys = (folder.split("=")[0] for folder in located.folders[file] if folder.count("=") == 1)
+        groups.setdefault((schemas.get(path), tuple(dict.fromkeys(filter(None, keys)))), []).append(
+            path
+        )
+    reads = [(partial(_read, keys=keys, pinned=pinned), each) for (_, keys), each in groups.items()]
+    found = [_columns_of(cursor, read(group)) for read, group in reads]
+    own = _columns_of(cursor, _read(files, (), {})) if found[1:] else {}  # before those of folders
+    names = _names(table, own | {name: "" for columns in found for name in columns}, found)
     parts = [
         _Part(
             read(group),
             {owners[path]: read([path]) for path in group},
-            {names[fold(n)]: _cell(n, type_) for n, type_ in columns.items() if fold(n) in names},
+            {names[fold(n)]: _cell(n, type_) for n, type_ in columns.items()},
         )
-        for group, columns in zip(groups, found, strict=True)
+        for (read, group), columns in zip(reads, found, strict=True)
     ]
     types = {}
     for name in dict.fromkeys(names.values()):
@@ -164,11 +171,16 @@ def _columns_of(cursor: Connection, rows: Expr) -> dict[str, str]:
     return described(cursor, select([exp.Star()], rows))
 
 
-def _read(files: Sequence[str], *, is_partitioned: bool) -> Expr:
-    """DuckDB takes columns from folders if all files have the same ones."""
-    folders = "" if is_partitioned else ", hive_partitioning = false"
+def _read(files: Sequence[str], keys: Sequence[str], pinned: Mapping[str, str]) -> Expr:
+    """The folders of each file have these `keys`. Their types are guessed unless `pinned`."""
+    texts = [
+        exp.PropertyEQ(this=literal(k), expression=literal("VARCHAR"))
+        for k in keys
+        if fold(k) in pinned
+    ]
+    folders = ", hive_types = $types" if texts else "" if keys else ", hive_partitioning = false"
     text = f"FROM read_parquet($files, union_by_name = true{folders})"
-    scan = template(text, files=_listed(files))
+    scan = template(text, files=_listed(files), types=exp.Struct(expressions=texts))
     rows: Expr = scan.args["from_"].this
     return rows
 

@@ -3,13 +3,13 @@
 import codecs
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from dpsql.engines.files.scan import FIRST, Fault, Faults
 from dpsql.policy.csv import AmbiguityError, Setting
-from dpsql.policy.model import Table
+from dpsql.policy.model import Nobody, Table
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 
@@ -32,11 +32,15 @@ class File:
     faults: dict[str, Faults]  # by cause, of all the table's files
     counts: str = "line"  # what the owner knows its lines as
     pinned: bool = False  # whether the policy says how it is written
-    has_totals: bool = False  # whether it holds people, and someone may have added them up
     length: int = 0  # rows so far, those that are left out too
     above: str = ""  # the last line that `skip` passes over
     plain: re.Pattern[str] | None = None  # set once its header is known
     in_quotes: bool = False  # whether the last line ended so, in which case the next is no row
+    is_row: Callable[[int, str], bool] | None = None  # whether a line's bare CRs are inside cells
+
+    @property
+    def is_private(self) -> bool:
+        return not isinstance(self.table.whose, Nobody)
 
     def at(self, number: int) -> str:
         return f"{self.counts} {number} of {self.path}"
@@ -69,35 +73,40 @@ class File:
         """Those below `skip`. An encoding that was guessed must fit them all."""
         skip, said, number = self.table.csv.skip or 0, self.table.csv.encoding, 1
         wrong = f"\udcff|{_FOREIGN}" if encoding == "cp1252" and not said else "\udcff"
-        with self._open("rt", encoding=encoding, errors="replace" if said else "dpsql") as stream:
-            while block := stream.read(2**16) + stream.readline():
+        errors = "replace" if said else "dpsql"
+        with self._open("rt", encoding=encoding, errors=errors, newline="\n") as stream:
+            while block := (stream.read(2**16) + stream.readline()).replace("\r\n", "\n"):
                 if not block.isascii() and (found := re.search(wrong, block)):
-                    where = self.at(number + block.count("\n", 0, found.start()))
+                    where = self.at(number + _breaks(block[: found.start()]))
                     problem = f"{where} does not seem to be in {encoding}"
                     raise AmbiguityError(self.table.place, problem, _ENCODINGS)
                 for text in self._cut(block):
-                    if number > skip:
-                        yield number, text
-                    else:
-                        self.above = text
-                    number += 1 + text.count("\n")
+                    is_row = "\r" in text and self.is_row and self.is_row(number, text)
+                    for line in [text] if is_row or "\r" not in text else text.split("\r"):
+                        if number <= skip:
+                            self.above = line.lstrip("\ufeff")
+                        else:
+                            yield (
+                                number,
+                                line
+                                if isinstance(line, Run)
+                                else line.lstrip("\ufeff").rstrip("\r"),
+                            )
+                        number += 1 + _breaks(line)
 
     def _cut(self, block: str) -> Iterator[str]:
         start, is_short = 0, len(block) < MAX_LINE // 4
         while start < len(block):
-            if (
-                self.plain
-                and is_short
-                and not self.in_quotes
-                and (run := self.plain.match(block, start))
-            ):
-                start = run.end()
-                yield Run(run[0][:-1])
-            else:
-                end = block.find("\n", start) + 1 or len(block)
-                yield block[start:end].rstrip("\n").lstrip("\ufeff")
-                start = end
+            plain = self.plain if is_short and not self.in_quotes else None
+            run = plain and plain.match(block, start)
+            end = run.end() if run else block.find("\n", start) + 1 or len(block)
+            yield Run(block[start : end - 1]) if run else block[start:end].rstrip("\n")
+            start = end
 
     def _open(self, mode: str, **options: str) -> Any:
         opener: Any = gzip.open if self.path.endswith(".gz") else open
         return opener(self.path, mode, **options)
+
+
+def _breaks(text: str) -> int:
+    return text.count("\n") + text.count("\r")

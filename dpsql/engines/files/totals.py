@@ -16,9 +16,15 @@ from dpsql.engines.files.values import Reading, typed
 from dpsql.policy.csv import AmbiguityError, Setting
 
 _LABEL = re.compile(r"(?i)\b((sub|zwischen)?(total|sum|summe)s?|gesamt|average|avg|mean)\b")
+_NAMED = re.compile(  # a first cell that gives a row away, whatever its numbers
+    r"(?i)(?:grand |\w+ (?=total))?((?:sub|zwischen)?(?:total|sum|summe)s?|gesamt|average|avg|mean"
+    r"|median|count|m(?:ax|in)imum)(?:(?<=total) .*|:)?|.*(:)"
+)
+_FORMULA = re.compile(r"=[A-Z]+\(")
 _NOTE = re.compile(r": | .+ |^[*`]")
 _BARE = """CASE WHEN regexp_full_match(x, '[0-9.]+') THEN x
     WHEN NOT regexp_matches(x, '^[A-Za-z]') THEN trim(regexp_replace(x, '[$€£%]', '')) END"""
+_Texts = Sequence[Sequence[str | None]]  # the cells of each row
 _SURE = 1e-4  # a row is refused if a person is less likely than this to have its numbers
 _CLOSING, _ODD, _LABELLED = 0.005, 0.03, 1e-5  # the factors by which other signs lower that chance
 
@@ -27,31 +33,40 @@ def refuse_totals(cursor: Connection, file: File, cells: str, readings: Sequence
     """It looks at the outer 40 columns, and takes the middle of a long file as one row."""
     some = [r._replace(type="DOUBLE") for r in dict.fromkeys([*readings[:20], *readings[-20:]])]
     sums = ", ".join(f"sum(if(abs(v{r.place}) < 1e30, v{r.place}, NULL))" for r in some)
+    edge = 50_000 // len(some)
     firsts = ", ".join(f"first(c{r.place})" for r in some)
     query = f"""SELECT max(place), max(number), count(*), [{firsts}], [{sums}]
         FROM {typed(some, cells, _BARE)}
-        GROUP BY if(place BETWEEN {50_000 // len(some)} AND {file.length - 20}, 0, place)"""
+        GROUP BY if(place BETWEEN {edge} AND {file.length - edge}, 0, place)"""
     if len(rows := sorted(fetch(cursor, query))) < 2:
         return
-    places, lines, counts, texts, numbers = zip(*rows, strict=True)
-    found = find_total(np.array(numbers, float), np.array(counts), texts) or _note(texts)
-    if found:
-        below = file.length - places[found] + 1
-        footer = [Setting("footer", below + (file.table.csv.footer or 0))] * (below <= 20)
-        fix = "".join(f"If the table ends above it, write csv = {{ {each} }}. " for each in footer)
-        fix += 'For subtotals, give their labels as in csv = { subtotals = ["Sum *"] }. '
-        fix += "If it is a person's row, write csv = { find_totals = false }."
-        problem = f"{file.at(lines[found])} is a total, an average or a note, by the look of it"
-        choices = [*footer, Setting("find_totals", False)]
-        raise AmbiguityError(file.table.place, problem, choices, fix)
+    places, lines, sizes, texts, values = zip(*rows, strict=True)
+    numbers, counts = np.array(values, float), np.array(sizes)
+    numbers[:, 0] *= np.nan if (np.diff(numbers[:, 0]) == 1).all() else 1  # the rows are numbered
+    signs = _signs(texts, numbers, counts)
+    if found := find_total(numbers, counts, texts) or _closing(signs, texts):
+        raise _refusal(file, lines[found], closing=file.length - places[found] + 1)
+    if found := find_total(numbers[::-1], counts[::-1], texts[::-1], is_reversed=True):
+        raise _refusal(file, lines[-1 - found])
+    if signs[0] not in ("", "note", ":", *signs[1:]):
+        raise _refusal(file, lines[0])
 
 
-def find_total(numbers: Any, counts: Any, texts: Sequence[Sequence[str | None]]) -> int:
+def _refusal(file: File, line: int, closing: int = 0) -> AmbiguityError:
+    """`closing` is the number of rows from that line on, if they may be a footer."""
+    footer = [Setting("footer", closing + (file.table.csv.footer or 0))] * (0 < closing <= 20)
+    fix = "".join(f"If the table ends above it, write csv = {{ {each} }}. " for each in footer)
+    fix += 'To leave out rows anywhere, give labels as in csv = { subtotals = ["Sum *"] }. '
+    fix += "If it is a person's row, write csv = { find_totals = false }."
+    problem = f"{file.at(line)} is a total, an average or a note, by the look of it"
+    return AmbiguityError(file.table.place, problem, [*footer, Setting("find_totals", False)], fix)
+
+
+def find_total(numbers: Any, counts: Any, texts: _Texts, *, is_reversed: bool = False) -> int:
     """The first row that sums up those above it, or 0. Subtotals below it add to the evidence."""
     # A row's look says which of its labels are empty, which are words and which have digits.
     labelled = {0, *np.flatnonzero(np.isnan(numbers).mean(0) > 0.5)}
     looks = [tuple(r[i] and bool(re.search(r"\d", r[i] or "")) for i in labelled) for r in texts]
-    numbers[:, 0] *= np.nan if (np.diff(numbers[:, 0]) == 1).all() else 1  # the rows are numbered
     last = int(max(np.flatnonzero(~np.isnan(numbers).all(1)), default=0))
     for first in sorted({*_sums(numbers)[:10], *range(max(1, last - 9), last + 1)}):
         is_odd, start, row = looks[first] not in looks[:first], 0, int(first)
@@ -61,6 +76,7 @@ def find_total(numbers: Any, counts: Any, texts: Sequence[Sequence[str | None]])
             if row > last or counts[row] > 1:
                 break
             closes = {*looks[row + 1 : last + 1]}.isdisjoint(looks[:first])
+            closes &= is_odd or not is_reversed  # many files start with their largest person
             own = _chance(numbers[start:row], counts[start:row].sum(), numbers[row], closes)
             chance *= own
             if chance * (_CLOSING * (_ODD if is_odd else 1) if closes else 1) < _SURE:
@@ -102,12 +118,27 @@ def _chance(above: Any, count: int, row: Any, closes: bool) -> float:
     return math.prod({min(near), *(chance for chance in near if chance < 0.05)})
 
 
-def _note(texts: Sequence[Sequence[str | None]]) -> int:
-    """The first of the closing rows that alone have a total's label, or nothing but a sentence."""
-    signs = []
-    for first, *rest in texts:
-        label = _LABEL.fullmatch(re.sub(r"(?i)^grand |:$", "", first or ""))
-        is_bare = bool(rest) and not any(rest)
-        signs.append((label and label[0]) or (is_bare and bool(_NOTE.search(first or ""))))
-    start = max((row + 1 for row, sign in enumerate(signs) if not sign), default=1)
-    return next((row for row in range(start, len(texts)) if signs[row] not in signs[:start]), 0)
+def _signs(texts: _Texts, numbers: Any, counts: Any) -> list[str]:
+    """For each row, the label, formula or lone sentence that sets it apart from people, if any."""
+    signs, single = [], numbers[counts == 1]
+    extremes = {"max": np.fmax.reduce(single), "min": np.fmin.reduce(single)}  # names of people too
+    for (label, *rest), row in zip(texts, numbers, strict=True):
+        first = (label or "").lower()
+        if named := _NAMED.fullmatch(first):
+            signs.append(named[1] or named[2])
+        elif first in extremes and 0 < sum(row == extremes[first]) == sum(~np.isnan(row)):
+            signs.append(first)
+        elif any(cell and _FORMULA.match(cell) for cell in rest):
+            signs.append("formula")
+        else:
+            signs.append("note" if rest and not any(rest) and _NOTE.search(first) else "")
+    return signs
+
+
+def _closing(signs: Sequence[str], texts: _Texts) -> int:
+    """The first of the closing rows to have a sign that none above has. Lone words may follow."""
+    people = (i for i, row in enumerate(texts) if not signs[i] and (len(row) == 1 or any(row[1:])))
+    start = max(people, default=0) + 1
+    is_again = start > 1 and texts[0] in texts[start:]  # a total may be both first and last
+    above = {"", *signs[is_again:start]}
+    return next((row for row in range(start, len(signs)) if signs[row] not in above), 0)
