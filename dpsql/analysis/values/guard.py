@@ -29,16 +29,17 @@ from dpsql.sql.trees import (
 )
 from dpsql.sql.types import MOMENTS, NUMBERS, SIGNED_INTEGERS, Kind, kind
 
-_COMPARISONS = (
+COMPARISONS = (
     *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE),
     *(exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In),
 )
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
+ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg)
 
 _SAMPLES = {Kind.DATE: "2001-02-03", Kind.TIMESTAMP: "2001-02-03 04:05:06"}
 _SAMPLES |= {Kind.TIME: "04:05:06", Kind.INTERVAL: "1 day"}
 _SAMPLES |= {Kind.UUID: "00000000-0000-0000-0000-000000000001"}
 
+_TYPE = "guarded type"
 _MOST_DIGITS = 38
 _IF_SHORT = f"CASE WHEN length($pattern) <= {MAX_LIKE} THEN $pattern END"
 _LONG_PATTERNS = f"LIKE gives NULL for a computed pattern of over {MAX_LIKE} characters."
@@ -52,6 +53,15 @@ def guard(node: Expr, types: Types) -> Expr:
 def guard_condition(node: Expr, types: Types) -> Expr:
     guarded = guard(node, types)
     return guarded if types.get(node) == "BOOLEAN" else try_cast(guarded, "BOOLEAN")
+
+
+def guarded_type(node: Expr) -> str:
+    """The type of a step that `guard` made, or of a cast that dpsql added. Otherwise it is ""."""
+    if node._meta and _TYPE in node._meta:
+        return str(node._meta[_TYPE])
+    if called(node) == "try":
+        return guarded_type(node.expressions[0])
+    return node.to.text("kind") if isinstance(node, exp.Cast) else ""
 
 
 def caveats(trees: Iterable[Expr]) -> list[str]:
@@ -121,11 +131,13 @@ def _step(node: Expr, types: Types) -> Expr:
         if part not in types:
             return part.copy()
         # One TRY does for a run of arithmetic: a NULL would pass through all of it.
-        if isinstance(part, _ARITHMETIC) and isinstance(node, _ARITHMETIC):
+        if isinstance(part, ARITHMETIC) and isinstance(node, ARITHMETIC):
             return guard(part, types) if _cannot_fail(node, types) else _step(part, types)
         return guard(part, types)
 
     step = with_children(node, child)
+    if type_ := types.get(node):
+        step.meta[_TYPE] = type_
     if has_computed_pattern(node):  # LIKE's time is the text's length times the pattern's
         step.set("expression", template(_IF_SHORT, pattern=step.expression))
     return step
@@ -144,7 +156,7 @@ def _cannot_fail(node: Expr, types: Types) -> bool:
             return types[node] == "DOUBLE" and all(_is_number(part, types) for part in parts)
         case exp.Case() if not node.this:
             return all(_fits(result, types[node], types) for result in case_results(node))
-        case _ if isinstance(node, _COMPARISONS):
+        case _ if isinstance(node, COMPARISONS):
             return bool(_compared_moment(node, types)) or compares_safely(parts, types)
     return called(node) == "try"
 
@@ -175,7 +187,7 @@ def _fits(part: Expr, type_: str, types: Types) -> bool:
 
 def _compared_moment(node: Expr, types: Types) -> str | None:
     """The type of a date or timestamp that is compared with text literals only."""
-    if isinstance(node, _COMPARISONS):
+    if isinstance(node, COMPARISONS):
         found = {types.get(part, "") for part in node.iter_expressions() if not part.is_string}
         if len(found) == 1 and kind(type_ := found.pop()) in MOMENTS:
             return type_

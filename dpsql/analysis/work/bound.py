@@ -39,7 +39,8 @@ def bound_work(
             found = replace(found, rows=rows, nanoseconds=counts.most(whole.nanoseconds))
         return replace(aggregation, source=replace(source, work=found))
     stages = [limits(load, counts, MAX_NANOSECONDS / len(checked)) for load in checked]
-    leave_out(query, stages, counts, work, is_costly=row_cost(query, work.views) > CHEAP)
+    is_costly = row_cost(query, work.views, sizes.failures.can_fail) > CHEAP
+    leave_out(query, stages, counts, work, is_costly=is_costly)
     query.set("expressions", [])
     found = replace(found, rows=MAX_ROWS, nanoseconds=MAX_NANOSECONDS, leaves_out=True)
     return replace(aggregation, source=replace(source, rows=query, work=found))
@@ -65,11 +66,14 @@ def _refuse_too_much(load: Load, counts: Counts) -> None:
         )
         hint = "Join public tables on their keys, or filter or aggregate them in a subquery first."
         raise refusal(reason, hint=hint)
-    if not counts.least(load.nanoseconds, failing=True) <= MAX_NANOSECONDS:
+    if not counts.least(load.nanoseconds) <= MAX_NANOSECONDS:
         each = f"each of the {rows:,.0f} rows that its joins make of " * (rows > 1)
         reason = (
             f"this query could compute so much on {each}one person's row that its time would "
             "give that person away"
         )
-        hint = "Use shorter texts and patterns, fewer steps, or fewer rows of public tables."
+        hint = (
+            "Use shorter texts and patterns, fewer steps, or fewer rows of public tables. A step "
+            "that could overflow counts the most, so cast its numbers to DOUBLE."
+        )
         raise refusal(reason, hint=hint)

@@ -20,7 +20,6 @@ from dpsql.analysis.work.sources import Sources
 from dpsql.sql.trees import Expr, called, nodes
 from dpsql.sql.views import Views, reached
 
-GUARD = 250  # a TRY, on average, if a row in 40 fails
 FAILURE = 10_000  # a TRY on a row that fails: the engine raises an exception and catches it
 
 _STEP, _CALL = 5, 100  # an operator; a cast or a function
@@ -38,27 +37,29 @@ _FREE = (exp.Identifier, exp.DataType, exp.Literal, exp.Null, exp.Boolean, exp.A
 _CLAUSES = (exp.From, exp.Join, exp.With, exp.Table, exp.Values)
 
 Gathered = Callable[[Expr], Amount]  # the most rows in an aggregate's group or a window's partition
+CanFail = Callable[[Expr], bool]  # of a TRY
 
 
-def row_cost(query: Expr, views: Views | None = None) -> float:
+def row_cost(query: Expr, views: Views | None = None, can_fail: CanFail = lambda _: False) -> float:
     """The cost of every expression in a query, its steps and its views, each on one row."""
     views = views or {}
-    costs = Costs(Sources(query, views), lambda _: 1)
+    costs = Costs(Sources(query, views), lambda _: 1, can_fail)
     trees = [query, *(views[name] for name in reached(query, views) if name in views)]
     holders = (n for tree in trees for n in nodes(tree) if isinstance(n, exp.Select | exp.Join))
     return evaluated(total(costs.of(part) for each in holders for part in each.iter_expressions()))
 
 
 class Costs:
-    """Of the expressions of one rewritten query. `guard` is what a TRY is taken to cost.
+    """Of the expressions of one rewritten query. A step that can fail is taken to, on every row.
 
     On a `naive` engine, a frame that moves is added up anew for each row.
     """
 
     def __init__(
-        self, sources: Sources, gathered: Gathered, guard: Amount = GUARD, *, naive: bool = False
+        self, sources: Sources, gathered: Gathered, can_fail: CanFail, *, naive: bool = False
     ) -> None:
-        self._sources, self._gathered, self._guard, self._naive = sources, gathered, guard, naive
+        self._sources, self._gathered = sources, gathered
+        self._can_fail, self._naive = can_fail, naive
         self._lengths: dict[int, Amount] = {}
 
     def of(self, node: Expr) -> Amount:
@@ -108,7 +109,7 @@ class Costs:
         if isinstance(node, _FREE):
             return 0
         if name == "try" or isinstance(node, exp.Try):
-            return self._guard
+            return FAILURE if self._can_fail(node) else _STEP
         if isinstance(node, exp.Window):
             return _CALL + self._frame(node)
         if isinstance(node, exp.In):

@@ -6,15 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpsql.analysis.work.amounts import Amount, Polynomial, Product, terms_of
-from dpsql.analysis.work.costs import FAILURE, GUARD
 from dpsql.sql.trees import Expr
 
 MAX_ROWS = 1_000_000  # of one person, at any step of a query
 MAX_NANOSECONDS = 500_000_000  # of the expressions on those rows
 MANY_ROWS = 10_000  # a query on which a person may have this many stored rows counts nobody's
 
-_TRY = -1  # the variable for the cost of a TRY
-TRY = Polynomial({(_TRY,): 1})
 _TRUSTED_USES = 2
 
 
@@ -58,11 +55,10 @@ class Counts:
             self._counts.append(count)
         return Polynomial({(self._numbers[key],): 1})
 
-    def least(self, amount: Amount, *, failing: bool = False) -> float:
-        """Its value for a person with one row in each table, on which every TRY may fail."""
-        guard = FAILURE if failing else GUARD
+    def least(self, amount: Amount) -> float:
+        """Its value for a person with one row in each table."""
         return sum(
-            factor * math.prod(guard if n == _TRY else self[n].least for n in product)
+            factor * math.prod(self[n].least for n in product)
             for product, factor in terms_of(amount).items()
         )
 
@@ -72,10 +68,8 @@ class Counts:
 
     def value(self, product: Product) -> float:
         trusted, doubted = self._split(product)
-        return (
-            math.prod([float(GUARD)] * product.count(_TRY))
-            * math.prod(float(self[n].most) for n in trusted)
-            * math.prod(float(max(self[n].most, MANY_ROWS)) for n in doubted)
+        return math.prod(float(self[n].most) for n in trusted) * math.prod(
+            float(max(self[n].most, MANY_ROWS)) for n in doubted
         )
 
     def degree(self, amount: Amount) -> int:
@@ -91,11 +85,11 @@ class Counts:
             uses |= self._uses(product)
         return tuple(uses.elements())
 
-    def to_measure(self, product: Product, factor: float) -> tuple[Product, float]:
-        """A term without the counts that are surely 1, and with a number for the cost of TRY."""
+    def to_measure(self, product: Product) -> Product:
+        """A term without the counts that are surely 1."""
         trusted, doubted = self._split(product)
         unknown = [*(n for n in trusted if self[n].most > 1), *doubted]
-        return tuple(sorted(unknown)), factor * GUARD ** product.count(_TRY)
+        return tuple(sorted(unknown))
 
     def _split(self, product: Product) -> tuple[list[int], list[int]]:
         """The counts whose declared limit is trusted, and the others.
@@ -104,9 +98,8 @@ class Counts:
         too many cannot be raised to any power, a product that has a table thrice doubts its limit.
         """
         overused = {table for table, n in self._uses(product).items() if n > _TRUSTED_USES}
-        numbers = [n for n in product if n != _TRY]
-        doubted = [n for n in numbers if self[n].is_open or overused.intersection(self[n].trusts)]
-        return [n for n in numbers if n not in doubted], doubted
+        doubted = [n for n in product if self[n].is_open or overused.intersection(self[n].trusts)]
+        return [n for n in product if n not in doubted], doubted
 
     def _uses(self, product: Product) -> Counter[str]:
-        return Counter(table for n in product if n != _TRY for table in self[n].trusts)
+        return Counter(table for n in product for table in self[n].trusts)

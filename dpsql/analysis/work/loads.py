@@ -45,9 +45,9 @@ def _limit(amount: Amount, most: float, counts: Counts) -> Limit:
         if let_through + value <= most and counts.power(term) < 2:
             let_through += value
             continue
-        unknown, factor = counts.to_measure(term, terms[term])
+        unknown = counts.to_measure(term)
         if any(counts[n].is_private for n in unknown):
-            found[unknown] = found.get(unknown, 0) + factor
+            found[unknown] = found.get(unknown, 0) + terms[term]
     return Limit(found, most)
 
 

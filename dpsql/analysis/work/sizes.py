@@ -11,7 +11,8 @@ from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.work.amounts import Amount, total
 from dpsql.analysis.work.blocks import Block, Item, is_scalar
 from dpsql.analysis.work.costs import Costs
-from dpsql.analysis.work.counts import MANY_ROWS, MAX_NANOSECONDS, MAX_ROWS, TRY, Count, Counts
+from dpsql.analysis.work.counts import MANY_ROWS, MAX_NANOSECONDS, MAX_ROWS, Count, Counts
+from dpsql.analysis.work.failures import Failures
 from dpsql.analysis.work.joins import Fixed, Joins
 from dpsql.analysis.work.sources import Sources, arms
 from dpsql.analysis.work.tables import Tables, alone
@@ -27,8 +28,9 @@ class Sizes:
         self, query: Expr, work: Workspace, noisy: Mapping[str, Aggregation], *, naive: bool
     ) -> None:
         self.counts, self.sources = Counts(), Sources(query, work.views)
-        self.costs = Costs(self.sources, self._gathered, TRY, naive=naive)
         self._query, self._work, self._tables = query, work, Tables(work, noisy)
+        self.failures = Failures(self.sources, self._tables)
+        self.costs = Costs(self.sources, self._gathered, self.failures.can_fail, naive=naive)
         self._blocks: dict[int, Block] = {}
         self._rows: dict[object, Amount] = {}
         self._private: dict[int, bool] = {}

@@ -59,15 +59,11 @@ class Sources:
 
     def definitions(self, column: Expr) -> list[Expr]:
         """The expressions that a column is a copy of. A stored one has none."""
-        select, table = column.parent_select, column.text("table")
-        while select:
-            items = self._items_of(select)
-            if table in items and table:
-                return self.selected(items[table], column.name)
-            if not table:
-                return [e for item in items.values() for e in self.selected(item, column.name)]
-            select = select.parent_select
-        return []
+        return [e for item in self._homes(column) for e in self.selected(item, column.name)]
+
+    def item(self, column: Expr) -> Expr | None:
+        """The item of FROM that a column is of, if that is plain."""
+        return homes[0] if len(homes := self._homes(column)) == 1 else None
 
     def selected(self, item: Expr, name: str) -> list[Expr]:
         """The expressions that give a column of an item of FROM."""
@@ -83,6 +79,17 @@ class Sources:
         starred = (each for each in selects if any(e.is_star for e in each.expressions))
         inner = (inner for each in starred for inner in self._items_of(each).values())
         return [found for each in inner for found in self.selected(each, name)]
+
+    def _homes(self, column: Expr) -> list[Expr]:
+        select, table = column.parent_select, column.text("table")
+        while select:
+            items = self._items_of(select)
+            if not table:
+                return list(items.values())
+            if table in items:
+                return [items[table]]
+            select = select.parent_select
+        return []
 
     def _items_of(self, select: Expr) -> dict[str, Expr]:
         if id(select) not in self._items:

@@ -8,13 +8,16 @@ from sqlglot import exp
 from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.values.public import most_matches
-from dpsql.policy.model import ForeignKey, OneRowPerPerson, Unit
+from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import TableSchema
 from dpsql.sql.data import SOURCES
-from dpsql.sql.trees import Expr, copied
+from dpsql.sql.trees import Expr, column, copied, select, template
 from dpsql.sql.types import fold
+from dpsql.sql.views import source_table
 
 SELECTED_GROUPS = 2000  # taken for a noisy table whose groups are not known until it is released
+_PAST_BOUNDS = 1000  # nothing holds a source to its declared bounds, so it may be this far past
+_MAGNITUDE = "ceil(max(abs(CAST($x AS DOUBLE))))"
 
 
 class Tables:
@@ -57,6 +60,18 @@ class Tables:
         if (asked := (id(item), frozenset(keys), frozenset(filters))) not in self._matches:
             self._matches[asked] = most_matches(alone(item), keys, self._work, filters)
         return self._matches[asked]
+
+    def magnitude(self, item: Expr, name: str) -> float:
+        """How far from zero a stored number can be. A public one is looked up."""
+        entry = self.entry(item)
+        assert entry is not None
+        if entry.table.whose == Nobody():
+            most = template(_MAGNITUDE, x=column(name))
+            return float(self._work.count(select([most], source_table(entry.table.name))))
+        declared = entry.table.declared(name)
+        ends = declared.values or (declared.min, declared.max)
+        sizes = [abs(end) if isinstance(end, int | float) else math.inf for end in ends]
+        return _PAST_BOUNDS * max(1, *sizes)
 
 
 def alone(item: Expr) -> Expr:

@@ -82,6 +82,11 @@ TOO_MUCH = {
         "people, numbers a, numbers b WHERE age * a.n * b.n * 99999999999999999 > 0",
         TIME,
     ),
+    "a date that is made too late for a timestamp": (
+        """people, numbers a, numbers b
+        WHERE DATE '2020-01-01' + (a.n + b.n + 999999999) + INTERVAL 1 DAY > now()""",
+        TIME,
+    ),
     "a public text that is gathered": (
         """people, (SELECT string_agg(lpad(n::TEXT, 200, 'a')) AS s FROM numbers)
         WHERE contains(s, s || age)""",
