@@ -13,6 +13,7 @@ from dpsql.curator.known import Known
 from dpsql.privacy.estimates.estimators import estimate, unbiased
 from dpsql.privacy.estimates.noisy import Array
 from dpsql.privacy.estimates.totals import reconciled
+from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.rounds import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data, DataColumn
 
@@ -95,6 +96,11 @@ def _cells(
         terms = [[sum(term[group] for group in row) for row in members] for term in terms]
         draws = [len(row) for row in members]
     found = estimate(output.statistic, tally, terms, draws, swapped=output.swapped)
+    counts_people = tally.shape.of_people or (
+        output.statistic is Statistic.COUNT and tally.rows == 1
+    )
+    if known.left_out and counts_people:  # each of those who are left out could be in any group
+        found = replace(found, high=found.high + float(known.left_out.most))
     if members and output.statistic.additive:
         shares, steps = _shares(table, known, output), units(type_) or 1
         totals = [Fraction(sum(shares[group] for group in row)) / steps for row in members]

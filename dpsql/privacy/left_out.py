@@ -12,7 +12,8 @@ from fractions import Fraction
 
 from dpsql.privacy import noise
 
-_NATS = 14  # noise alone reaches the threshold with probability under exp(−14), or 1e-6
+_NATS = 10  # noise alone reaches the threshold with probability under exp(−10), or 5e-5
+_MARGIN = 2  # over ε. With it, a count of people is above its interval under 2.5% of the time
 _NEVER = 2**63  # above every noisy count
 
 
@@ -20,6 +21,7 @@ _NEVER = 2**63  # above every noisy count
 class LeftOut:
     people: int  # with noise
     threshold: int
+    most: int  # how many an interval is to allow for
 
     @property
     def are_many(self) -> bool:
@@ -28,7 +30,8 @@ class LeftOut:
 
 def released(people: int, epsilon: Fraction) -> LeftOut:
     (noisy,) = count([people], 1, epsilon)
-    return LeftOut(noisy, min(math.ceil(_NATS / epsilon), _NEVER))
+    most = min(max(0, noisy + math.floor(_MARGIN / epsilon)), _NEVER)
+    return LeftOut(noisy, min(math.ceil(_NATS / epsilon), _NEVER), most)
 
 
 def count(people: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:

@@ -11,6 +11,7 @@ from support import build, one_table
 from dpsql.analysis.work.counts import MAX_ROWS
 from dpsql.engines.duckdb import steps
 from dpsql.engines.versions import checks
+from dpsql.privacy import noise
 from dpsql.sql.trees import to_sql
 
 CASES = MULTIPLYING | ON_DUCKDB
@@ -114,12 +115,33 @@ def test_with_many_left_out_the_answer_says_so_and_has_no_interval(make):
 
 
 def test_one_person_who_is_left_out_shows_in_no_note(crowd, without):
-    """Noise alone makes either answer unreliable under once in 1e6."""
+    """Noise alone makes an answer unreliable under once in 1e4, so both of two under 1e-8."""
     sql = f"SELECT COUNT(*) FROM {MULTIPLYING['a self-join']}"
-    first, second = (world.ask(sql, epsilon=0.1) for world in (crowd, without))
+
+    def reliable(world):
+        cursor = world.ask(sql, epsilon=0.1)
+        return world.ask(sql, epsilon=0.1) if "unreliable" in cursor.notes[0] else cursor
+
+    first, second = reliable(crowd), reliable(without)
     assert first.notes[0] == second.notes[0]
-    assert "fewer than about 140" in first.notes[0]
+    assert "fewer than about 100" in first.notes[0]
     assert first.intervals[0][0]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT COUNT(DISTINCT id) FROM t JOIN t b USING (id) JOIN t c USING (id)",
+        "SELECT COUNT(*) FROM (SELECT DISTINCT id FROM t JOIN t b USING (id) JOIN t c USING (id))",
+    ],
+)
+def test_a_count_of_people_has_room_for_those_who_are_left_out(make, monkeypatch, sql):
+    monkeypatch.setattr(noise, "laplace", lambda values, *_, **__: list(values))
+    rows = "SELECT i AS id FROM range(1000) r(i) UNION ALL SELECT -1 - i % 9 FROM range(909) r(i)"
+    cursor = make(rows, one_table('unit = "id"')).ask(sql, epsilon=1)
+    (((low, high),),) = cursor.intervals
+    assert cursor.fetchall() == [(1000,)]
+    assert 990 < low < 1000 < 1009 <= high < 1020
 
 
 def test_the_least_epsilon_gives_a_note_too(crowd):
