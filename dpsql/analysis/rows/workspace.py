@@ -1,5 +1,6 @@
 """What the parts of one query's analysis share."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -20,6 +21,10 @@ from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr, call, cast, is_constant, select, try_cast
 from dpsql.sql.types import Kind, fold, kind
 from dpsql.sql.views import names_in, sources_in, unbound, with_views
+
+_DISTINCT_AS_DOUBLES = re.compile(
+    r"DOUBLE|FLOAT|U?(TINYINT|SMALLINT|INTEGER)|DECIMAL\((\d|1[0-5]),\d+\)"
+)
 
 
 class Planned(Protocol):
@@ -77,17 +82,29 @@ class Workspace:
     def conditions(self, trees: Sequence[Expr]) -> tuple[Expr, ...]:
         """Each condition guarded. An equality stays one, so that a join on it can hash."""
         self.learn(trees)
-        return tuple(
-            self.compared(exp.EQ, tree.this, tree.expression)
-            if isinstance(tree, exp.EQ) and not any(map(is_constant, tree.iter_expressions()))
-            else guard_condition(tree, self.type_of)
-            for tree in trees
+        return tuple(map(self._condition, trees))
+
+    def _condition(self, tree: Expr) -> Expr:
+        sides = list(tree.iter_expressions())
+        is_equality = isinstance(tree, exp.EQ) or (
+            isinstance(tree, exp.NullSafeEQ) and compares_safely(sides, self.type_of)
         )
+        if is_equality and not any(map(is_constant, sides)):
+            return self.compared(type(tree), *sides)
+        return guard_condition(tree, self.type_of)
 
     def compared(self, operator: type[Expr], first: Expr, second: Expr) -> Expr:
-        """A comparison whose sides are guarded one by one, their implicit casts included."""
+        """A comparison whose sides are guarded one by one, their implicit casts included.
+
+        A cast that can make two values equal is written out, so that whatever counts a join's
+        matches by one side counts them by the value that is compared.
+        """
         sides = [self.value(first), self.value(second)]
-        if not compares_safely([first, second], self.type_of):
+        if compares_safely([first, second], self.type_of):
+            types = [self.type_of.get(side, "") for side in (first, second)]
+            if "DOUBLE" in types:
+                sides = list(map(_as_double, sides, types))
+        else:
             types = self.results([first, second])
             others = [type_ for type_ in types if kind(type_) not in (Kind.TEXT, Kind.ENUM)]
             both = call("coalesce", *(cast(exp.Null(), type_) for type_ in others or types))
@@ -121,6 +138,10 @@ class Workspace:
         if not isinstance(relation.query, exp.Table):
             return relation.query
         return select((exp.column(f.name, quoted=True) for f in relation.fields), relation.query)
+
+
+def _as_double(side: Expr, type_: str) -> Expr:
+    return side if not type_ or _DISTINCT_AS_DOUBLES.fullmatch(type_) else cast(side, "DOUBLE")
 
 
 @dataclass(frozen=True)

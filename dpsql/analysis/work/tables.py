@@ -7,12 +7,13 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.rows.workspace import Workspace
+from dpsql.analysis.values.guard import guarded_type
 from dpsql.analysis.values.public import most_matches
 from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit
 from dpsql.policy.schema import TableSchema
 from dpsql.sql.data import SOURCES
 from dpsql.sql.trees import Expr, column, copied, select, template
-from dpsql.sql.types import fold
+from dpsql.sql.types import Kind, fold, kind
 from dpsql.sql.views import source_table
 
 SELECTED_GROUPS = 2000  # taken for a noisy table whose groups are not known until it is released
@@ -58,7 +59,8 @@ class Tables:
     def matches(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
         """The most rows of a public table that pass the filters and agree on the keys."""
         if (asked := (id(item), frozenset(keys), frozenset(filters))) not in self._matches:
-            self._matches[asked] = most_matches(alone(item), keys, self._work, filters)
+            alike = [_as_any_collation(key) for key in keys]
+            self._matches[asked] = most_matches(alone(item), alike, self._work, filters)
         return self._matches[asked]
 
     def magnitude(self, item: Expr, name: str) -> float:
@@ -81,6 +83,13 @@ def alone(item: Expr) -> Expr:
     if joins:
         item.args["joins"] = joins
     return found
+
+
+def _as_any_collation(key: Expr) -> Expr:
+    """A text is compared under the other side's collation, which a DuckDB table can declare."""
+    if kind(guarded_type(key)) is not Kind.TEXT:
+        return key
+    return template("lower(strip_accents($key)) COLLATE en", key=key)
 
 
 def _names(keys: Collection[Expr]) -> set[str]:

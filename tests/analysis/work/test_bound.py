@@ -14,6 +14,10 @@ DOUBLED = ", ".join(f"t{i + 1} AS (FROM t{i} UNION ALL FROM t{i})" for i in rang
 THRICE = "people, numbers a, numbers b, numbers c"
 NOISY = "(SELECT page, COUNT(*) AS n FROM events GROUP BY page)"
 LISTED = "(SELECT n, COUNT(*) AS m FROM events JOIN numbers ON n = x GROUP BY n)"
+AS_DOUBLE = "(SELECT id, if(id = 7, 1e30, 0e0) AS v FROM people)"
+ON_HUGE = f"JOIN (SELECT {10**30} + n AS k FROM numbers) {{0}} ON {{0}}.k = v"
+ON_SPELLINGS = """JOIN (SELECT left(lpad('', 999, ' '), n) || '2020-01-01' AS k FROM numbers) {0}
+    ON {0}.k = v"""
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +40,12 @@ TOO_MUCH = {
     "inequalities": (f"{THRICE} WHERE age < a.n AND a.n < b.n AND b.n < c.n", ROWS),
     "keys that repeat": (f"{THRICE} WHERE age = a.day AND age = b.day AND age = c.day", ROWS),
     "computed keys": (f"{THRICE} WHERE a.n * 0 = age AND b.n * 0 = age AND c.n * 0 = age", ROWS),
+    "keys that are one double": (f"{AS_DOUBLE} {' '.join(map(ON_HUGE.format, 'abc'))}", ROWS),
+    "texts that are one timestamp": (
+        "(SELECT id, age::TEXT::DATE::TIMESTAMP AS v FROM people) "
+        + " ".join(map(ON_SPELLINGS.format, "abc")),
+        ROWS,
+    ),
     "left joins": (
         "people " + " ".join(f"LEFT JOIN numbers {t} ON {t}.n > age" for t in "abc"),
         ROWS,
@@ -164,6 +174,16 @@ def test_a_declared_limit_spares_the_count_unless_it_is_raised_to_a_power(make):
 def test_an_engine_that_works_row_by_row_is_spared_more(crowd, rows):
     assert work_of(crowd, rows, naive=True).leaves_out
     assert not work_of(crowd, rows).leaves_out
+
+
+def test_private_keys_count_as_they_are_compared(crowd):
+    rows = f"events a JOIN events b ON a.id = b.id AND a.x * 0 + 1e30 = b.event_id + {10**30}"
+    assert "leaves out about 1 person" in crowd.ask(f"SELECT COUNT(*) FROM {rows}").notes[0]
+
+
+def test_public_texts_that_a_collation_could_make_equal_count_together(crowd):
+    spellings = "(VALUES ('buy'), ('BUY'), ('búy'), ('view')) t(k)"
+    assert work_of(crowd, f"events JOIN {spellings} ON k = kind").fan_out == 3
 
 
 def test_a_public_table_is_counted_anew_once_it_changes(make):
