@@ -117,8 +117,16 @@ def test_what_would_take_the_parser_for_ever_is_refused(club, sql):
         chain("SELECT concat(room, room) room FROM t{i} UNION ALL SELECT ''", 30, "1"),
         chain("SELECT replace(room, 'o', 'oooooooooo') room FROM t{i}", 9, "1"),
         f"FROM (SELECT 'a' x) t0, {each('(SELECT t{i}.x || t{i}.x AS x) t{j}', 30)}",
+        chain("SELECT CAST(list(room) AS VARCHAR) room FROM t{i}", 27, "1"),
+        chain("SELECT string_agg(l) room FROM (SELECT list(room) l FROM t{i})", 27, "1"),
+        chain("SELECT max(room, 1)::TEXT room FROM t{i}", 27, "1"),
+        chain("SELECT quantile_disc(room, [0, 0, 0, 0, 0])::TEXT room FROM t{i}", 9, "1"),
+        chain("SELECT translate(room::BLOB::TEXT, '\\x27', '\"\"\"\"') room FROM t{i}", 15, "1"),
     ],
-    ids=["subqueries", "unions", "replace", "lateral"],
+    ids=[
+        *("subqueries", "unions", "replace", "lateral"),
+        *("lists", "lists with no cast", "the largest few", "quantiles", "blobs"),
+    ],
 )
 def test_a_text_cannot_be_doubled_in_other_ways(club, sql):
     assert_refused(club, "1,000,000 characters", sql)

@@ -15,7 +15,7 @@ from dpsql.analysis.syntax import regex
 from dpsql.analysis.syntax.calls import Call
 from dpsql.analysis.syntax.functions import AGGREGATES, TEXT
 from dpsql.analysis.work.amounts import Amount, evaluated, largest, total
-from dpsql.analysis.work.lengths import SHORT, length_of
+from dpsql.analysis.work.lengths import SHORT, for_each_fraction, in_list, length_of, makes_list
 from dpsql.analysis.work.sources import Sources
 from dpsql.sql.trees import Expr, called, nodes
 from dpsql.sql.views import Views, reached
@@ -88,7 +88,10 @@ class Costs:
             return largest(map(self.length, node.expressions))
         if called(node) == "list_aggregate" and (column := node.find(exp.Column)):
             lists = (n for e in self._sources.definitions(column) for n in nodes(e))
-            return largest(self._element(n) for n in lists if called(n) in _GATHERING) or SHORT
+            found = largest(self._element(n) for n in lists if called(n) in _GATHERING)
+            return for_each_fraction(node, found or SHORT)
+        if makes_list(node):
+            return self._rows_in(node) * in_list(self._element(node))
         if called(node) in _GATHERING:
             return self._rows_in(node) * self._element(node)
         return length_of(node, [self.length(part) for part in node.iter_expressions()])

@@ -11,18 +11,26 @@ from sqlglot import exp
 from dpsql.analysis.query import Derived, Join, Query, Select, SetOperation, Source
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.work.amounts import evaluated
-from dpsql.analysis.work.lengths import length_of
+from dpsql.analysis.work.lengths import is_escaped, length_of, makes_list
 from dpsql.sql.trees import Expr, called, conjuncts, nodes
 
 MAX_LENGTH = 1_000_000
 STORED_LENGTH = 10  # taken for each stored value, since the true lengths are private
 
-_LENGTHENING = ("concat", "concat_ws", "replace", "regexp_replace")
+_LENGTHENING = ("concat", "concat_ws", "replace", "regexp_replace", "strftime")
 
 
 def limit_texts(written: Expr, query: Query) -> None:
-    if any(isinstance(node, exp.DPipe) or called(node) in _LENGTHENING for node in nodes(written)):
+    if any(map(_lengthens, nodes(written))):
         _Lengths().of_query(query)
+
+
+def _lengthens(node: Expr) -> bool:
+    if isinstance(node, exp.Cast):
+        return is_escaped(node)
+    return (
+        isinstance(node, exp.DPipe | exp.Array) or called(node) in _LENGTHENING or makes_list(node)
+    )
 
 
 class _Lengths:
@@ -56,5 +64,5 @@ class _Lengths:
         length = evaluated(length_of(node, [self._of(part) for part in node.iter_expressions()]))
         if length > MAX_LENGTH:
             reason = f"this could make a text of over {MAX_LENGTH:,} characters"
-            raise refusal(reason, node, "Join or replace texts fewer times.")
+            raise refusal(reason, node, "Join, list or replace texts fewer times.")
         return length

@@ -6,6 +6,8 @@ from dpsql.analysis.work.costs import row_cost
 
 LONG = f"replace(lpad(town, 999, 'a'), 'a', '{'a' * 10}')"
 LONGER = f"replace(lpad(town, 999, 'a'), 'a', '{'a' * 100}')"
+PAD = "lpad(town, 999, 'a')"
+LISTED = "SELECT id, list(town) AS l FROM members GROUP BY id"
 
 
 @pytest.fixture
@@ -56,6 +58,24 @@ def test_a_function_is_linear_or_a_product_of_two_lengths(cost, test, power):
 )
 def test_a_length_is_followed_through_subqueries(cost, rows):
     assert cost(f"SELECT COUNT(*) FROM {rows} WHERE contains(x, x)") > 9990**2 / 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "length"),
+    [
+        (f"SELECT id, list({PAD})::TEXT AS x FROM members GROUP BY id", 2 * 999),
+        (f"SELECT id, quantile_disc({PAD}, [0, 1])::TEXT AS x FROM members GROUP BY id", 4 * 999),
+        (
+            f"SELECT (quantile_disc({PAD}, [0, 1]) OVER (PARTITION BY id))::TEXT x FROM members",
+            3996,
+        ),
+        (f"SELECT {PAD}::BLOB::TEXT AS x FROM members", 4 * 999),
+        (f"SELECT concat_ws('{'-' * 99}', l) AS x FROM ({LISTED})", 99 * 32),
+    ],
+    ids=["list", "quantiles", "over a window", "blob", "separators"],
+)
+def test_escapes_and_separators_lengthen_a_text(cost, rows, length):
+    assert cost(f"SELECT COUNT(*) FROM ({rows}) WHERE contains(x, x)") > length**2 / 2
 
 
 def test_a_pattern_costs_by_its_size_once_repeats_are_written_out(cost):
