@@ -44,7 +44,7 @@ from dpsql.sql.trees import (
 from dpsql.sql.types import fold
 from dpsql.sql.views import keep_apart, share
 
-# DuckDB can move an anti join past the joins that follow it, but applies this filter at the scan.
+# An engine can move an anti join past the joins that follow it, but applies this filter at the scan.
 _NOT_FOUND = "NOT $found IS TRUE"
 _COUNT = "CAST(coalesce(max(CASE WHEN part = $part THEN n END), 1) AS DOUBLE)"
 
@@ -79,7 +79,7 @@ def leave_out(
                 done.add(id(item))
                 steps.filter(item, name, as_step=is_costly)
     if len(lists) > 1:
-        # Spark fails to plan a union of bare checkpoints, so each side has a DISTINCT of its own.
+        # Not every engine can plan a union of bare kept steps, so each side has its own DISTINCT.
         sides = [select([column(PERSON)], name).distinct() for name in lists]
         steps.add(LEFT_OUT, _union(sides, distinct=True))
     query.append("joins", _not_listed(person, LEFT_OUT, work))

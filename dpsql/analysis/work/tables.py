@@ -86,7 +86,7 @@ def alone(item: Expr) -> Expr:
 
 
 def _as_any_collation(key: Expr) -> Expr:
-    """A text is compared under the other side's collation, which a DuckDB table can declare."""
+    """A text is compared under the other side's collation, which a stored table can declare."""
     if kind(guarded_type(key)) is not Kind.TEXT:
         return key
     return template("lower(strip_accents($key)) COLLATE en", key=key)
