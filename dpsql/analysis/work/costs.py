@@ -3,8 +3,8 @@
     contains(name || name, city)   →   a copy of 64 characters, then 64 × 32 comparisons
 
 Only the query is looked at. The lengths of stored texts are private, so each is taken to be
-`SHORT`; what the query makes of them is followed. Each rate is about the slowest that the engine was
-seen to take, on texts chosen to be hard for it.
+`SHORT`; what the query makes of them is followed. Each rate is about the slowest that was
+seen, on texts chosen to be hard for the engine.
 """
 
 from collections.abc import Callable, Sequence

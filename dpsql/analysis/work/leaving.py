@@ -44,7 +44,7 @@ from dpsql.sql.trees import (
 from dpsql.sql.types import fold
 from dpsql.sql.views import keep_apart, share
 
-# An engine can move an anti join past the joins that follow it, but applies this filter at the scan.
+# An engine can move an anti join past later joins, but applies this filter at the scan.
 _NOT_FOUND = "NOT $found IS TRUE"
 _COUNT = "CAST(coalesce(max(CASE WHEN part = $part THEN n END), 1) AS DOUBLE)"
 
