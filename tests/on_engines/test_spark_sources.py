@@ -73,6 +73,13 @@ def test_files_may_differ_in_columns_and_folders_give_some(tmp_path):
     assert_as_on_duckdb(tmp_path, "d", 'columns.x.type = "INTEGER"')
 
 
+def test_files_at_different_depths_have_the_columns_of_their_own_folders(tmp_path):
+    parquet(tmp_path / "d/old.parquet", "SELECT 1 AS n, 2020::BIGINT AS year")
+    parquet(tmp_path / "d/year=2025/a.parquet", "SELECT 2 AS n")
+    parquet(tmp_path / "d/year=2025/m=2/a.parquet", "SELECT 3 AS n")
+    assert_as_on_duckdb(tmp_path, "d")
+
+
 def test_folders_give_the_values_that_duckdb_reads(tmp_path):
     for i, town in enumerate(["Z%C3%BCrich", "Zürich", "a+b%2Fc", "", "007"]):
         ids(tmp_path / f"site=x/d/town={town}/n={i}/a.parquet", i, i + 1)

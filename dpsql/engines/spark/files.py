@@ -134,14 +134,13 @@ class Files:
 
 
 def _parts(located: Located, *, is_fixed: bool) -> list[_Part]:
-    """Folders such as year=2025 give columns if all files have the same ones."""
+    """Folders such as year=2025 give columns to the files below them."""
     folders = dict(located.folders)
     if is_fixed:
         folders = {located.paths[file]: [f for f in folders[file] if "=" in f] for file in folders}
-    keys = {frozenset(f.partition("=")[0] for f in each if "=" in f) for each in folders.values()}
     alike: dict[tuple[str | None, tuple[Column, ...]], list[str]] = {}
     for file, above in folders.items():
-        base, given = _from_folders(file, above) if len(keys) == 1 else (None, {})
+        base, given = _from_folders(file, above)
         stored = (each for each in columns.of_parquet(file) if fold(each.name) not in given)
         alike.setdefault((base, (*stored, *given.values())), []).append(file)
     return [_Part(group, *key) for key, group in alike.items()]

@@ -23,10 +23,6 @@ class Located:
     folders: Mapping[str, Sequence[str]]  # those between the top of the source and each of those
     fixed: Fixed | None
 
-    @property
-    def is_partitioned(self) -> bool:
-        return any("=" in folder for folders in self.folders.values() for folder in folders)
-
 
 def locate(
     table: Table, base: Path, files: Sequence[str], token: str, store: Store, *, fixing: bool
