@@ -23,6 +23,8 @@ _CALLS = {
     **dict.fromkeys(NUMERIC - {"abs", "sign", "isnan", "isinf", "isfinite", "floor", "ceil"}, 15),
     **dict.fromkeys(DATES - DATE_PARTS - {"date_part", "datepart"}, 50),
     **dict.fromkeys(TEXT, 20),
+    "md5": 250,
+    "split_part": 100,
     "md5_number_lower": 650,
     "list_aggregate": 100,
 }
