@@ -15,6 +15,7 @@ import opendp.measurements  # noqa: F401
 import dpsql
 from benchmarks.tasks import Row
 from dpsql.answer import Answer
+from dpsql.audit.copies import Unrecorded
 from dpsql.curator.curator import Curator
 from dpsql.engines import Reading
 from dpsql.privacy.accounting import Cost
@@ -39,7 +40,7 @@ def answers(
     with _measuring(connection, remembered) as curator:
         plan = curator.plan(sql, [], Cost(epsilon, delta))
         for _ in range(draws):
-            yield curator._run(plan, lambda: True)
+            yield curator._run(plan, curator._charged(plan, Unrecorded()))
 
 
 def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) -> list[Row]:
@@ -57,7 +58,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
         if table.keys or [type(step) for step in table.rounds] != [Measure]:
             raise ValueError("The query must have no keys, and all its bounds must be declared.")
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
-        return list(curator._run(many, lambda: False).rows)
+        return list(curator._run(many, curator._charged(many, Unrecorded())).rows)
 
 
 @contextmanager

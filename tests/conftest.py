@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from support import BOUNDLESS, CLUB_POLICY, CLUB_TABLES, build
 
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 
 
 def pytest_configure():
@@ -53,7 +53,7 @@ def make(tmp_path):
 def spent(monkeypatch):
     """The ε of each pure mechanism that runs, and the ρ of each Gaussian one."""
     found = SimpleNamespace(epsilon=[], rho=[])
-    for name in ("laplace", "bounded_laplace", "noisy_max", "noisy_max_each", "gaussian"):
+    for name in ("laplace", "_truncated_laplace", "noisy_max", "noisy_max_each", "gaussian"):
 
         def spy(values, sensitivity, share, *more, name=name, draw=getattr(noise, name)):  # noqa: B008
             (found.rho if name == "gaussian" else found.epsilon).append(share)

@@ -10,7 +10,9 @@ import duckdb
 import pytest
 
 import dpsql
-from dpsql.privacy.accounting import Cost
+from dpsql.audit.copies import Unrecorded
+from dpsql.kernel.accountant import Accountant
+from dpsql.privacy.accounting import Accounting, Cost
 
 BOUNDLESS = "[budget]\nepsilon = 1e12\ndelta = 0.5\n"
 ZCDP = BOUNDLESS + 'accounting = "zcdp"\n'
@@ -136,6 +138,11 @@ def build(folder, tables, policy, budget=BOUNDLESS, server=None):
         return plain
 
     return World(path, dpsql.connect(path), open_plain)
+
+
+def ample(accounting=Accounting.BASIC):
+    """An accountant with more than any test spends."""
+    return Accountant(Unrecorded(), accounting, Cost(1e12, 0.5), "")
 
 
 def one_table(whose, columns=""):

@@ -5,7 +5,7 @@ import random
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,7 +47,17 @@ class Copy(Curator):
 
     def again(self, plan: Plan) -> Answer:
         """Every round anew, with no charge."""
-        return self._run(plan, lambda: True)
+        return self._run(plan, self._charged(plan, Unrecorded()))
+
+
+class Unrecorded:
+    """In place of a ledger, where the rows are made up."""
+
+    def charge(self, cost: Cost, query: str, parameters: Sequence[object]) -> int:
+        return 0
+
+    def add_delta(self, id_: int, delta: float) -> bool:
+        return True
 
 
 @dataclass(frozen=True)

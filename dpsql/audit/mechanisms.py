@@ -10,9 +10,8 @@ from fractions import Fraction
 from types import ModuleType
 from typing import Any
 
-from dpsql.privacy import left_out, noise, selection, split_votes
-from dpsql.privacy.selection import Ballot
-from dpsql.privacy.split_votes import MOST_GROUPS, VOTE, Split
+from dpsql.kernel import noise
+from dpsql.kernel.calibration import MOST_GROUPS, VOTE, GaussianThreshold, LaplaceThreshold
 
 Votes = Mapping[Any, int]
 _UNBOUNDED = Fraction(10**100)  # the move between inputs that are not even of one length
@@ -76,19 +75,19 @@ def _votes_moved(before: Votes, after: Votes) -> list[int]:
     return [abs(after.get(key, 0) - before.get(key, 0)) for key in {*before, *after}]
 
 
-def _single_votes(before: Votes, after: Votes, rules: Ballot) -> Fraction:
+def _single_votes(before: Votes, after: Votes, rules: LaplaceThreshold) -> Fraction:
     moves = _votes_moved(before, after)
     twice = max(moves, default=0) > 1  # for one key, which the threshold does not allow for
     return Fraction(sum(moves), 1 if twice else rules.votes)
 
 
-def _split_votes(before: Votes, after: Votes, rules: Split) -> Fraction:
+def _split_votes(before: Votes, after: Votes, rules: GaussianThreshold) -> Fraction:
     own = ({**before, **after}[key] for key in before.keys() ^ after.keys())
     shown = Fraction(sum(_passes(votes, rules) for votes in own)) / Fraction(_split(rules).delta)
     return max(Fraction(_length(_votes_moved(before, after)), VOTE), shown)
 
 
-def _single(rules: Ballot) -> Spend:
+def _single(rules: LaplaceThreshold) -> Spend:
     """δ is the chance that the noise on any of a person's votes is at its very edge."""
     rate, edge = float(rules.epsilon / rules.votes), rules.threshold - 1
     step, ratio = -math.expm1(-rate), math.exp(-rate)
@@ -96,7 +95,7 @@ def _single(rules: Ballot) -> Spend:
     return Spend(epsilon=rules.epsilon, delta=rules.votes * at_edge)
 
 
-def _split(rules: Split) -> Spend:
+def _split(rules: GaussianThreshold) -> Spend:
     """δ is the chance that a group of one person's alone is shown, however many they have."""
     sizes = range(1, MOST_GROUPS + 1)
     threshold, sigma = rules.threshold, VOTE / math.sqrt(2 * rules.rho)
@@ -104,7 +103,7 @@ def _split(rules: Split) -> Spend:
     return Spend(rho=rules.rho, delta=max(worst, math.ulp(0)))
 
 
-def _passes(votes: int, rules: Split) -> float:
+def _passes(votes: int, rules: GaussianThreshold) -> float:
     return _tail(rules.threshold - 1 - votes, VOTE / math.sqrt(2 * rules.rho))
 
 
@@ -118,11 +117,11 @@ def _pure(_: int, epsilon: Fraction) -> Spend:
 
 MECHANISMS = (
     Mechanism(noise, "laplace", _in_total, _pure),
-    Mechanism(left_out, "count", _in_total, _pure, in_parallel=True),
+    Mechanism(noise, "parallel_laplace", _in_total, _pure, in_parallel=True),
     Mechanism(noise, "gaussian", _in_length, lambda _, rho: Spend(rho=rho)),
     Mechanism(noise, "noisy_max", _band, _pure),
     Mechanism(noise, "noisy_max_each", _bands, _pure),
-    Mechanism(selection, "select", _single_votes, _single),
-    Mechanism(split_votes, "select", _split_votes, _split),
+    Mechanism(noise, "laplace_threshold", _single_votes, _single),
+    Mechanism(noise, "gaussian_threshold", _split_votes, _split),
     Mechanism(noise, "secret_key", lambda *_: Fraction(0), Spend),
 )

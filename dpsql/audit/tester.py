@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dpsql.inference.noisy import Array
 from dpsql.privacy.accounting import Accounting
-from dpsql.privacy.estimates.noisy import Array
 
 _ABSENT = -1e300  # below any threshold
 _THRESHOLDS = np.linspace(0, 1, 21)  # as quantiles

@@ -7,9 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from dpsql.audit.tester import lower_bound
-from dpsql.privacy import noise, selection, split_votes
+from dpsql.kernel import noise
+from dpsql.kernel.calibration import VOTE, GaussianThreshold, LaplaceThreshold
 from dpsql.privacy.accounting import Accounting, Cost, exact
-from dpsql.privacy.split_votes import VOTE
 
 Features = list[Sequence[float]]
 
@@ -61,29 +61,31 @@ def _each_max(more: int, epsilon: Fraction) -> Features:
 
 def _single(more: int, epsilon: Fraction) -> Features:
     """The person votes for several groups, which are at the threshold."""
-    rules = selection.Ballot(_VOTES, epsilon, exact(_DELTA))
-    shown = selection.select(dict.fromkeys(range(_VOTES * _RUNS), rules.threshold + more), rules)
+    rules = LaplaceThreshold(_VOTES, epsilon, exact(_DELTA))
+    shown = noise.laplace_threshold(
+        dict.fromkeys(range(_VOTES * _RUNS), rules.threshold + more), rules
+    )
     return [[shown.get(n * _RUNS + run, np.nan) for run in range(_RUNS)] for n in range(_VOTES)]
 
 
 def _single_alone(more: int, epsilon: Fraction) -> Features:
-    rules = selection.Ballot(1, epsilon, exact(_DELTA))
-    return _shown(selection.select(dict.fromkeys(range(more * _RUNS), 1), rules).keys())
+    rules = LaplaceThreshold(1, epsilon, exact(_DELTA))
+    return _shown(noise.laplace_threshold(dict.fromkeys(range(more * _RUNS), 1), rules).keys())
 
 
 def _split(more: int, epsilon: Fraction) -> Features:
     rules = _split_rules(epsilon)
     votes = rules.threshold - (1 - more) * VOTE
-    return _shown(split_votes.select(dict.fromkeys(range(_RUNS), votes), rules))
+    return _shown(noise.gaussian_threshold(dict.fromkeys(range(_RUNS), votes), rules))
 
 
 def _split_alone(more: int, epsilon: Fraction) -> Features:
     votes = dict.fromkeys(range(more * _RUNS), VOTE)
-    return _shown(split_votes.select(votes, _split_rules(epsilon)))
+    return _shown(noise.gaussian_threshold(votes, _split_rules(epsilon)))
 
 
-def _split_rules(epsilon: Fraction) -> split_votes.Split:
-    return split_votes.Split(Fraction(0), 1, epsilon**2 / 2, exact(_DELTA))
+def _split_rules(epsilon: Fraction) -> GaussianThreshold:
+    return GaussianThreshold(epsilon**2 / 2, exact(_DELTA))
 
 
 def _shown(keys: Iterable[int]) -> Features:

@@ -10,9 +10,9 @@ from dpsql.analysis.aggregation import GROUPING_SET
 from dpsql.analysis.values.domains import Group
 from dpsql.curator.cells import cell, found_cells, units
 from dpsql.curator.known import Known
-from dpsql.privacy.estimates.estimators import estimate, unbiased
-from dpsql.privacy.estimates.noisy import Array
-from dpsql.privacy.estimates.totals import reconciled
+from dpsql.inference.estimators import estimate, unbiased
+from dpsql.inference.noisy import Array
+from dpsql.inference.totals import reconciled
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.rounds import NoisyTable, Output, interval_ends
 from dpsql.sql.data import Cell, Data, DataColumn

@@ -22,6 +22,7 @@ from dpsql.engines.opening import open_engine
 from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.engines.sandbox.sealed import Sealed
 from dpsql.errors import OperationalError, RefusedError, point_into
+from dpsql.kernel.accountant import Accountant, Charges
 from dpsql.ledger import Ledger, Payer
 from dpsql.policy.model import Policy
 from dpsql.policy.schema import fit
@@ -130,17 +131,22 @@ class Curator:
             self._engine.refresh(name)
         if not planned.tables:
             self._sandbox.prepare(planned.release)
-            return self._run(planned, lambda: False, overseer)
+            return self._run(planned, None, overseer)
         self._bind(planned)
         overseer.admit(planned)
-        entry = charge(lambda: payer.charge(planned.cost, query, parameters))
-        bill = _Bill(payer, entry, planned)
-        answer = replace(self._run(planned, bill.pay_delta, overseer), cost=bill.cost)
+        accountant = charge(lambda: self._charged(planned, payer, query, parameters))
+        answer = replace(self._run(planned, accountant, overseer), cost=accountant.cost)
         try:
-            payer.keep(bill.entry, answer)
+            payer.keep(accountant.entry, answer)
         except OperationalError:  # it is paid for, so it is still due
             return replace(answer, notes=[*answer.notes, UNKEPT])
         return answer
+
+    def _charged(
+        self, planned: Plan, payer: Charges, query: str = "", parameters: Sequence[object] = ()
+    ) -> Accountant:
+        accounting, cost = self.policy.accounting, planned.cost
+        return Accountant(payer, accounting, cost, query, parameters, planned.late_delta)
 
     def _bind(self, planned: Plan) -> dict[str, str | None]:
         """Refuse, while that is still free, the SQL that the engine could not run on any rows."""
@@ -154,14 +160,15 @@ class Curator:
         return translations
 
     def _run(
-        self, planned: Plan, pay_delta: Callable[[], bool], overseer: Overseer = UNWATCHED
+        self, planned: Plan, accountant: Accountant | None, overseer: Overseer = UNWATCHED
     ) -> Answer:
         noisy, outputs, told = list[Data](), list[Released](), list(planned.notes)
         for table in planned.tables:
+            assert accountant is not None
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
             with overseer.private_span(table.name), self._engine.reading() as measure:
-                known = rounds.run(table, partial(_with, inputs, measure), pay_delta)
+                known = rounds.run(table, partial(_with, inputs, measure), accountant)
             data = noisy_data(table, known)
             noisy.append(without_intervals(table, data))
             outputs += (Released(table, known, data, output) for output in table.outputs)
@@ -179,17 +186,3 @@ class Curator:
 
 def _with(inputs: list[Data], measure: Reading, query: Expr, *tables: Data) -> list[Row]:
     return measure(query, *inputs, *tables)
-
-
-class _Bill:
-    """What one query has been charged."""
-
-    def __init__(self, payer: Payer, entry: int, planned: Plan) -> None:
-        self.entry, self.cost = entry, planned.cost
-        self._payer, self._delta = payer, planned.late_delta
-
-    def pay_delta(self) -> bool:
-        """Whether the query's δ is durably charged, after charging it if the budget can pay."""
-        if not self.cost.delta and self._delta and self._payer.add_delta(self.entry, self._delta):
-            self.cost = replace(self.cost, delta=self._delta)
-        return bool(self.cost.delta)

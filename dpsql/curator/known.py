@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from dpsql.analysis.values.domains import Group
-from dpsql.privacy.left_out import LeftOut
-from dpsql.privacy.quantiles import Aim
+from dpsql.mechanisms.left_out import LeftOut
+from dpsql.mechanisms.quantiles import Aim
+from dpsql.mechanisms.subsamples import Design
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.subsamples import Design
-from dpsql.privacy.tally import Tally
 
 
 @dataclass(frozen=True)

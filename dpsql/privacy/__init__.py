@@ -1,1 +1,1 @@
-"""The arithmetic that privacy rests on: noise, grids, mechanisms and accounting."""
+"""What the layers above have in common: costs and their composition, ranges and statistics."""

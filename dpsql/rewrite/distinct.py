@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy.tally import Shape
+from dpsql.mechanisms.tally import Shape
 from dpsql.rewrite import rows, terms
 from dpsql.rewrite.rows import GROUP, grouped, slot, with_steps
 from dpsql.sql.trees import Expr, call, named, select, template

@@ -5,11 +5,12 @@ from fractions import Fraction
 from typing import assert_never
 
 from dpsql.analysis.aggregation import Work
-from dpsql.privacy import noise, radius, subsamples
-from dpsql.privacy.gaussian import LENGTH_SHARE, Converted
-from dpsql.privacy.quantiles import MAX_LEVELS, PARTS, band
-from dpsql.privacy.split_votes import VOTE
-from dpsql.privacy.tally import Shape, Tally, grid
+from dpsql.kernel import calibration
+from dpsql.kernel.calibration import VOTE
+from dpsql.mechanisms import radius, subsamples
+from dpsql.mechanisms.gaussian import LENGTH_SHARE, Converted
+from dpsql.mechanisms.quantiles import MAX_LEVELS, PARTS, band
+from dpsql.mechanisms.tally import Shape, Tally, grid
 from dpsql.rewrite.forecast import forecasts, legend
 from dpsql.rewrite.measure import with_grids, with_open_grids
 from dpsql.rewrite.plan import Plan
@@ -133,7 +134,7 @@ def _selection(step: SelectGroups) -> Iterator[str]:
     if not split or split.poll:
         yield (
             f"  sensitivity {ballot.votes} (votes a person), discrete Laplace noise of scale "
-            f"{noise.scale(ballot.votes, ballot.epsilon):.4g} that is under the threshold "
+            f"{calibration.scale(ballot.votes, ballot.epsilon):.4g} that is under the threshold "
             f"{ballot.threshold}"
         )
         yield from indented(step.sql)
@@ -145,7 +146,8 @@ def _selection(step: SelectGroups) -> Iterator[str]:
             )
         yield (
             f"  L2 sensitivity 1 (a person splits a vote), discrete Gaussian noise of scale "
-            f"{noise.deviation(1, split.rho):.4g}, threshold {split.threshold / VOTE:.4g}"
+            f"{calibration.deviation(1, split.rules.rho):.4g}, "
+            f"threshold {split.rules.threshold / VOTE:.4g}"
         )
         yield from indented(step.split_sql)
 
@@ -240,7 +242,7 @@ def _tallies(tallies: Mapping[int, Tally], learning: Collection[int]) -> Iterato
             continue
         steps = grid(tally)
         unit = steps.factor if tally.shape is Shape.SUM else steps.row
-        scale = noise.scale(steps.limit, tally.epsilon) / unit
+        scale = calibration.scale(steps.limit, tally.epsilon) / unit
         less = " or less" * (n in learning)
         yield f"    sensitivity {steps.limit / unit:.10g} ({steps.limit} on the grid){less}"
         yield f"    discrete Laplace noise of scale {scale:.6g}{less}"

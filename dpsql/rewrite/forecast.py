@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from dpsql.privacy import bounds, gaussian
+from dpsql.inference.estimators import expected_margin
+from dpsql.mechanisms import bounds, gaussian
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.accounting import Cost
-from dpsql.privacy.estimates.estimators import expected_margin
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Tally
 from dpsql.rewrite.intervals.rows import sources_of
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.rounds import ChooseNoise, LearnLimits, LearnRanges, NoisyTable, Output

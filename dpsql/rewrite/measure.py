@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy.tally import Tally, grids
+from dpsql.mechanisms.tally import Tally, grids
 from dpsql.rewrite import rows, terms
 from dpsql.rewrite.people import People
 from dpsql.rewrite.rows import GROUP, PERSON, all_named, grouped, input_rows, slot, with_steps

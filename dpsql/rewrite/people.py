@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy.bounds import is_trusted
-from dpsql.privacy.tally import Shape, Tally
+from dpsql.mechanisms.bounds import is_trusted
+from dpsql.mechanisms.tally import Shape, Tally
 from dpsql.rewrite import rows, terms
 from dpsql.rewrite.rows import GROUP, PERSON, all_named, input_rows, with_steps
 from dpsql.sql.trees import Expr, call, combine, select, template

@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
 from dpsql.analysis.analyse import Analysis
+from dpsql.mechanisms.gaussian import Concentrated, Converted
 from dpsql.privacy.accounting import Accounting, Cost, exact
-from dpsql.privacy.gaussian import Concentrated, Converted
 from dpsql.rewrite.caveats import caveats
 from dpsql.rewrite.intervals.release import add_traces
 from dpsql.rewrite.plan import Input, Plan

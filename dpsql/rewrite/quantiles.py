@@ -3,9 +3,9 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
-from dpsql.privacy import radius
-from dpsql.privacy.quantiles import Tree
-from dpsql.privacy.tally import Tally
+from dpsql.mechanisms import radius
+from dpsql.mechanisms.quantiles import Tree
+from dpsql.mechanisms.tally import Tally
 from dpsql.rewrite import rows
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, slot, with_steps
 from dpsql.sql.trees import Expr, call, cast, fill, named, select, template

@@ -9,13 +9,13 @@ from fractions import Fraction
 
 from dpsql.analysis.aggregation import Ranking
 from dpsql.analysis.values.domains import Domain, Group
-from dpsql.privacy.bounds import Search, is_trusted
-from dpsql.privacy.gaussian import Converted, Rate
+from dpsql.kernel.calibration import LaplaceThreshold
+from dpsql.mechanisms.bounds import Search, is_trusted
+from dpsql.mechanisms.gaussian import Converted, Rate
+from dpsql.mechanisms.split_votes import Split
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.range import Range
-from dpsql.privacy.selection import Ballot
-from dpsql.privacy.split_votes import Split
 from dpsql.privacy.statistic import Quantile, Statistic
-from dpsql.privacy.tally import Tally
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr
 
@@ -35,7 +35,7 @@ class CountLeftOut:
 @dataclass(frozen=True)
 class SelectGroups:
     sql: Expr  # gives a key's texts and its votes, and for a poll its voters in many groups
-    ballot: Ballot
+    ballot: LaplaceThreshold
     split: Split | None = None  # the other way to spend the ballot's ε and δ
     split_sql: Expr | None = None  # gives a key's texts and its votes
 

@@ -6,7 +6,7 @@ from functools import reduce
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import LEFT_OUT, Aggregation, Operand, Private
-from dpsql.privacy.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
+from dpsql.mechanisms.bounds import BIN_OF_ONE, BINS_PER_OCTAVE, LAST_BIN
 from dpsql.sql.trees import (
     Expr,
     call,

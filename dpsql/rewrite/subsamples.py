@@ -3,9 +3,9 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation, Operand
+from dpsql.mechanisms.subsamples import LARGEST
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.subsamples import LARGEST
 from dpsql.rewrite import rows
 from dpsql.rewrite.rows import GROUP, PERSON, grouped, with_steps
 from dpsql.sql.trees import Expr, call, fill, named, select, template

@@ -12,12 +12,12 @@ from fractions import Fraction
 from dpsql.analysis.aggregation import Aggregate, Aggregation
 from dpsql.analysis.values.domains import MAX_GROUPS, Group, listed_keys
 from dpsql.errors import InternalError
-from dpsql.privacy import bounds, gaussian, split_votes
-from dpsql.privacy.gaussian import Concentrated, Rate
+from dpsql.mechanisms import bounds, gaussian, split_votes
+from dpsql.mechanisms.gaussian import Concentrated, Rate
+from dpsql.mechanisms.selection import ballot
+from dpsql.mechanisms.tally import Shape, Tally
 from dpsql.privacy.range import Range
-from dpsql.privacy.selection import ballot
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Shape, Tally
 from dpsql.rewrite import (
     distinct,
     hints,

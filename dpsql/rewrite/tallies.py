@@ -8,10 +8,10 @@ from fractions import Fraction
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import SIZE, Aggregate, Aggregation, Operand, Private
-from dpsql.privacy import bounds
+from dpsql.mechanisms import bounds
+from dpsql.mechanisms.tally import COUNT_SHARE, Shape, Tally
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Quantile, Statistic
-from dpsql.privacy.tally import COUNT_SHARE, Shape, Tally
 from dpsql.rewrite import hints
 from dpsql.rewrite.rounds import Lesson
 from dpsql.sql.trees import called, literal

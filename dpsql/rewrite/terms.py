@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Operand
-from dpsql.privacy.tally import Shape
+from dpsql.mechanisms.tally import Shape
 from dpsql.rewrite.rows import CLIP, number, slot
 from dpsql.sql.trees import Expr, call, named, template
 

@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from dpsql.analysis.aggregation import Aggregation
-from dpsql.privacy.split_votes import MOST_GROUPS, VOTE
+from dpsql.kernel.calibration import MOST_GROUPS, VOTE
 from dpsql.rewrite import rows
 from dpsql.rewrite.rows import PERSON, grouped, input_rows, with_steps
 from dpsql.sql.keys import as_text

@@ -24,6 +24,7 @@ from dpsql.engines.duckdb.engine import DuckDBEngine
 from dpsql.engines.embedded import connect
 from dpsql.engines.opening import open_engine
 from dpsql.errors import Denied, Error, RefusedError
+from dpsql.kernel.accountant import warm_up
 from dpsql.ledger import encoding
 from dpsql.privacy.accounting import Cost
 from dpsql.rewrite.plan import Plan
@@ -46,7 +47,6 @@ from dpsql.session import wire
 from dpsql.session.service import QueryService, statement_of
 from dpsql.stops import OutOfTime, TooLarge
 from dpsql.tagged import untagged
-from dpsql.timing.machine import warm_up
 
 _COUNTED = 0.75  # of a query's memory, so that both DuckDBs' shares fit in it together
 

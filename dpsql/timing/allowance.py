@@ -8,12 +8,13 @@ from dpsql.engines import Engine
 from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.engines.translation.engine import TranslatingEngine
 from dpsql.errors import RefusedError
+from dpsql.kernel.accountant import warm_up
 from dpsql.policy.schema import Schema
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr
 from dpsql.sql.views import names_in
-from dpsql.timing.machine import Machine, warm_up
+from dpsql.timing.machine import Machine
 from dpsql.timing.queries import Estimator
 from dpsql.timing.relations import Relation
 from dpsql.timing.rounds import Rounds

@@ -4,12 +4,11 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 
 from dpsql.engines import Engine
 from dpsql.engines.embedded import connect
+from dpsql.kernel.accountant import warm_up
 from dpsql.policy.schema import Schema
-from dpsql.privacy import noise
 from dpsql.sql.trees import template, to_sql
 from dpsql.timing.sizes import Size, measure
 
@@ -45,13 +44,6 @@ def calibrate(engine: Engine, schema: Schema, clock: Clock = time.perf_counter) 
         with engine.snapshot():
             sizes[key] = measure(engine, entry, engine.refresh(entry.table.name))
     return Machine(python / PYTHON_SECONDS, duckdb / ENGINE_SECONDS, threads, sizes)
-
-
-def warm_up() -> None:
-    """Load what a process's first measurement would, which no allowance has room for."""
-    noise.laplace([0], 1, Fraction(1))
-    noise.gaussian([0], 1, Fraction(1))
-    noise.noisy_max([0], 1, Fraction(1))
 
 
 def _print_trees() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import assert_never
 
-from dpsql.privacy import quantiles, subsamples
+from dpsql.mechanisms import quantiles, subsamples
 from dpsql.privacy.range import Range
 from dpsql.rewrite.quantiles import WINDOWS
 from dpsql.rewrite.rounds import (

@@ -16,8 +16,10 @@ from dpsql.audit import people
 from dpsql.audit.trials import TRIALS
 from dpsql.curator import curator
 from dpsql.curator.exact import rounds
+from dpsql.kernel import accountant, noise
+from dpsql.kernel.calibration import LaplaceThreshold
+from dpsql.mechanisms import bounds, quantiles, split_votes, tally
 from dpsql.policy.load import load
-from dpsql.privacy import bounds, noise, quantiles, selection, split_votes, tally
 from dpsql.rewrite import rows, terms, votes
 
 TABLE = "SELECT 1 AS id, 'a' AS g, 'k' AS k, 1.5::DOUBLE AS x, 1.5::DOUBLE AS y"
@@ -47,6 +49,11 @@ def around(patch, module, name, change):
     patch.setattr(module, name, lambda *given, **more: change(real, *given, **more))
 
 
+def allow_overdrafts(patch):
+    """So that the audit, and not the accountant, has to catch what is overspent."""
+    patch.setattr(accountant, "_less", lambda balance, *_: balance)
+
+
 @planted("SELECT SUM(x) FROM single", "noise.laplace moved by")
 def no_clipping(patch):
     patch.setattr(terms, "CLIP", "TRY_CAST($x AS BIGINT)")
@@ -62,7 +69,7 @@ def scaling_rounds_up(patch):
     patch.setattr(rows, "SCALE_DOWN", rows.SCALE_DOWN.replace("// $total", "// $total + 1"))
 
 
-@planted("SELECT k, SUM(x) FROM many GROUP BY k", "selection.select moved by")
+@planted("SELECT k, SUM(x) FROM many GROUP BY k", "noise.laplace_threshold moved by")
 def an_unclipped_key(patch):
     patch.setattr(split_votes, "offer", lambda single, *_: (single, None))
     around(patch, votes, "single", lambda real, aggregation, _, many: real(aggregation, 1000, many))
@@ -70,14 +77,14 @@ def an_unclipped_key(patch):
 
 @planted("SELECT k, COUNT(*) FROM single GROUP BY k", "the draws cost ε = 1, δ = 0.001")
 def a_low_threshold(patch):
-    real = selection.Ballot.threshold.fget
-    patch.setattr(selection.Ballot, "threshold", property(lambda rules: real(rules) // 2))
+    real = LaplaceThreshold.threshold.fget
+    patch.setattr(LaplaceThreshold, "threshold", property(lambda rules: real(rules) // 2))
 
 
 @planted("SELECT g, COUNT(*) FROM single GROUP BY g", "the same draws gave another answer")
 def one_draw_for_all_groups(patch):
-    def shared(real, each, values):
-        (draw,) = real(each, [0])
+    def shared(real, payer, each, values):
+        (draw,) = real(payer, each, [0])
         return [value + draw for value in values]
 
     around(patch, rounds, "with_noise", shared)
@@ -85,9 +92,10 @@ def one_draw_for_all_groups(patch):
 
 @planted("SELECT g, SUM(x) FROM single GROUP BY g", "the same draws gave another answer")
 def no_noise_in_empty_groups(patch):
-    def sparing(real, each, values):
+    def sparing(real, payer, each, values):
         return [
-            noisy if exact else 0 for exact, noisy in zip(values, real(each, values), strict=True)
+            noisy if exact else 0
+            for exact, noisy in zip(values, real(payer, each, values), strict=True)
         ]
 
     around(patch, rounds, "with_noise", sparing)
@@ -95,14 +103,15 @@ def no_noise_in_empty_groups(patch):
 
 @planted("SELECT SUM(y) FROM single", "the draws cost")
 def a_bound_is_learned_for_free(patch):
+    allow_overdrafts(patch)
     around(patch, bounds, "learn", lambda real, *a, **k: replace(real(*a, **k), spent=Fraction(0)))
 
 
 @planted("SELECT SUM(y) FROM single", "other draws were made|another answer|moved by")
 def a_bound_is_the_exact_maximum(patch):
-    def exact(real, people, *given, **more):
+    def exact(real, draw, people, *given, **more):
         top = bounds.edge(min(max(high for _, high in people), bounds.LAST_BIN - 9))
-        return replace(real(people, *given, **more), values=tally.Range(-top, top))
+        return replace(real(draw, people, *given, **more), values=tally.Range(-top, top))
 
     around(patch, bounds, "learn", exact)
 
@@ -114,9 +123,9 @@ def half_the_sensitivity_of_a_quantile(patch):
 
 @planted("SELECT COUNT(*) FROM single", "the same draws gave another answer")
 def an_exact_count_in_a_note(patch):
-    def telling(real, exact, numbers, known):
+    def telling(real, draw, exact, numbers, known):
         known.unsure[1] = [f"{exact}"]
-        return real(exact, numbers, known)
+        return real(draw, exact, numbers, known)
 
     around(patch, rounds, "_add_noise", telling)
     around(patch, curator, "notes", lambda _, table, known: known.unsure[1])
@@ -139,7 +148,8 @@ def ties_are_left_to_the_engine(patch):
 
 @planted(f"SELECT {', '.join(f'SUM(x + {n})' for n in range(40))} FROM single", "cost ε = inf")
 def gaussian_noise_without_its_delta(patch):
-    patch.setattr(curator._Bill, "pay_delta", lambda _: True)
+    allow_overdrafts(patch)
+    patch.setattr(accountant.Accountant, "buy_rho", lambda *_: True)
 
 
 @planted("Laplace noise", "ε is at least")
@@ -154,7 +164,7 @@ def noise_that_ignores_epsilon(patch):
 
 @planted("single votes", "ε is at least")
 def noise_for_one_vote_of_several(patch):
-    around(patch, noise, "bounded_laplace", lambda real, votes, _, *rest: real(votes, 1, *rest))
+    around(patch, noise, "_truncated_laplace", lambda real, votes, _, *rest: real(votes, 1, *rest))
 
 
 @planted("Gaussian noise", "ε is at least")
@@ -187,7 +197,7 @@ def a_threshold_that_is_not_kept_to(patch):
     def lenient(real, counts, rules):
         return real({key: count + rules.threshold - 1 for key, count in counts.items()}, rules)
 
-    around(patch, selection, "select", lenient)
+    around(patch, noise, "laplace_threshold", lenient)
 
 
 @pytest.fixture(scope="module")

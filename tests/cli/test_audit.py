@@ -9,7 +9,7 @@ from support import one_table, write
 from dpsql.audit import audit, runs, trials
 from dpsql.audit.queries import usual_queries
 from dpsql.cli.main import main
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 
 ROWS = "SELECT i AS id, 'private-' || i % 3 AS town, i % 90 AS age FROM range(50) t(i)"
 POLICY = one_table('unit = "id"\nmax_rows = 1', "age = { min = 0, max = 100 }")

@@ -14,7 +14,7 @@ from dpsql import deadline
 from dpsql.curator import sizes
 from dpsql.curator.exact import rounds
 from dpsql.engines.sandbox import rows
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 
 POLICY = """
 [tables.endless]

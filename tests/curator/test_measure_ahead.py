@@ -23,9 +23,9 @@ def compared(monkeypatch):
     def withheld(self, tallies):
         found.append([totals(self, tallies)])
 
-    def noted(exact, *rest):
+    def noted(draw, exact, *rest):
         found[-1].append(exact)
-        return add_noise(exact, *rest)
+        return add_noise(draw, exact, *rest)
 
     monkeypatch.setattr(measure_ahead.Ahead, "totals", withheld)
     monkeypatch.setattr(rounds, "_add_noise", noted)

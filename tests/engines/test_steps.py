@@ -2,7 +2,7 @@ from collections import Counter
 
 import duckdb
 import pytest
-from support import BOUNDLESS, one_table
+from support import BOUNDLESS, ample, one_table
 
 import dpsql
 from dpsql.curator.exact import rounds
@@ -50,7 +50,7 @@ def test_a_round_gives_what_its_sql_gives_when_run_alone(make, sql, epsilon):
         return found
 
     with world.curator._engine.reading() as measure:
-        rounds.run(world.plan(sql, epsilon).tables[0], engine, lambda: True)
+        rounds.run(world.plan(sql, epsilon).tables[0], engine, ample())
     assert len(results) > 1
 
 

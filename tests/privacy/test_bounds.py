@@ -5,9 +5,10 @@ from fractions import Fraction
 from functools import partial
 
 import pytest
-from support import one_table
+from support import ample, one_table
 
-from dpsql.privacy import bounds, noise
+from dpsql.kernel import noise
+from dpsql.mechanisms import bounds
 
 
 def histogram(values):
@@ -21,13 +22,17 @@ def histogram(values):
 
 
 def learn(people, epsilon, both_ends=True):
-    return bounds.learn(people, bounds.NUMBERS, epsilon, spare=Fraction(3), both_ends=both_ends)
+    return bounds.learn(
+        ample(), people, bounds.NUMBERS, epsilon, spare=Fraction(3), both_ends=both_ends
+    )
 
 
 LESSONS = {
     "learn": learn,
-    "tighten": partial(bounds.tighten, search=bounds.SUM_LIMITS, spare=Fraction(3), declared=200),
-    "again": partial(bounds.again, spare=Fraction(3), heads=500),
+    "tighten": partial(
+        bounds.tighten, ample(), search=bounds.SUM_LIMITS, spare=Fraction(3), declared=200
+    ),
+    "again": partial(bounds.again, ample(), spare=Fraction(3), heads=500),
 }
 
 
@@ -88,7 +93,9 @@ def test_a_range_has_both_signs_mostly_where_the_values_do():
 
 def test_with_a_large_epsilon_nobody_is_clipped():
     people = histogram([-3, 0.001, 40, 41, 7e5])
-    found = bounds.learn(people, bounds.NUMBERS, Fraction(10**5), spare=Fraction(0), both_ends=True)
+    found = bounds.learn(
+        ample(), people, bounds.NUMBERS, Fraction(10**5), spare=Fraction(0), both_ends=True
+    )
     assert found.values.low <= -3 < 7e5 <= found.values.high
 
 
@@ -103,7 +110,9 @@ def test_many_people_leave_most_of_a_lessons_epsilon_to_the_noise_and_few_do_not
     """A head count would have to be off by over 20 noise scales to change either."""
     allowed, spare = Fraction(40), Fraction(1000)
     many, few = (
-        bounds.learn(histogram([5] * n), bounds.NUMBERS, allowed, spare=spare, both_ends=False)
+        bounds.learn(
+            ample(), histogram([5] * n), bounds.NUMBERS, allowed, spare=spare, both_ends=False
+        )
         for n in (10**6, 1)
     )
     assert many.spent == allowed / 10 < few.spent

@@ -6,10 +6,10 @@ import pytest
 from scipy import stats
 from support import one_table
 
-from dpsql.privacy.estimates.estimators import estimate
+from dpsql.inference.estimators import estimate
+from dpsql.mechanisms.tally import Shape, Tally, grid
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Shape, Tally, grid
 
 FALSE_ALARM = 1e-9
 GROUPS = 4000

@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 from support import ZCDP, one_table
 
-from dpsql.privacy import split_votes
-from dpsql.privacy.selection import ballot
+from dpsql.mechanisms import split_votes
+from dpsql.mechanisms.selection import ballot
 
 FALSE_ALARM = 1e-9
 GROUPS, DELTA = 3000, 1e-6
@@ -100,10 +100,10 @@ def test_split_votes_find_the_groups_that_single_votes_miss(make, spent):
 @pytest.mark.parametrize("delta", ["1e-12", "0.01"])
 def test_the_threshold_of_split_votes_keeps_delta_for_any_number_of_groups(epsilon, delta):
     _, split = split_votes.offer(ballot(Fraction(epsilon), Fraction(delta), None), None, None)
-    sizes, scale = np.arange(1, split_votes.MOST_GROUPS + 1), float(2 * split.rho) ** -0.5
+    sizes, scale = np.arange(1, split_votes.MOST_GROUPS + 1), float(2 * split.rules.rho) ** -0.5
 
     def chance(threshold):
         return (sizes * stats.norm.sf(threshold - sizes**-0.5, scale=scale)).max()
 
-    assert chance(split.threshold / split_votes.VOTE) <= float(delta) / 2
-    assert chance(split.threshold / split_votes.VOTE * 0.9) > float(delta) / 2
+    assert chance(split.rules.threshold / split_votes.VOTE) <= float(delta) / 2
+    assert chance(split.rules.threshold / split_votes.VOTE * 0.9) > float(delta) / 2

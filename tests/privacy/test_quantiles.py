@@ -4,13 +4,14 @@ from fractions import Fraction
 
 import pytest
 from scipy import stats
+from support import ample
 
-from dpsql.privacy import quantiles
-from dpsql.privacy.quantiles import PARTS, Tree
+from dpsql.mechanisms import quantiles
+from dpsql.mechanisms.quantiles import PARTS, Tree
+from dpsql.mechanisms.tally import Shape, Tally
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import SECOND, Spacing, ruler
 from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.tally import Shape, Tally
 
 FALSE_ALARM = 1e-9
 
@@ -35,7 +36,7 @@ def test_the_choice_has_the_noise_that_its_sensitivity_needs(fraction, band):
     tree = Tree(ruler(tally.values, Spacing(Fraction(1))), levels=2, buckets=2)
     counts = dict.fromkeys(range(groups), 1e6)
     (probe,) = quantiles.aim(Quantile(fraction, False), tally, counts, tree, epsilon).probes
-    chosen = quantiles.choose([{1: rows * 2}] * groups, [2] * groups, probe)
+    chosen = quantiles.choose(ample(), [{1: rows * 2}] * groups, [2] * groups, probe)
     gap, scale = 2 * rows * fraction, band * tree.levels / epsilon
 
     def plausible(factor):

@@ -5,12 +5,13 @@ from fractions import Fraction
 
 import pytest
 from scipy import stats
+from support import ample
 
-from dpsql.privacy import radius
+from dpsql.mechanisms import radius
+from dpsql.mechanisms.tally import Shape, Tally
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Ruler
 from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.tally import Shape, Tally
 
 FALSE_ALARM = 1e-9
 TALLY = Tally("x", Shape.RANKS, Range(0, 1), True, 1, False, Fraction(1))
@@ -24,7 +25,7 @@ def reach(fraction, groups, rows, epsilon):
 def radii(weights, search, room):
     centres = dict.fromkeys(search.targets, 0)
     each = dict.fromkeys(search.targets, weights)
-    ends = radius.choose(each, centres, Ruler(Fraction(1), -room, room), search)
+    ends = radius.choose(ample(), each, centres, Ruler(Fraction(1), -room, room), search)
     return [last for _, last in ends.values()]
 
 

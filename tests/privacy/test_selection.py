@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 from support import BOUNDLESS, ZCDP, one_table
 
-from dpsql.privacy.selection import ballot, select
+from dpsql.kernel.noise import laplace_threshold
+from dpsql.mechanisms.selection import ballot
 
 FALSE_ALARM = 1e-9
 
@@ -42,7 +43,7 @@ def test_no_rule_shows_half_of_the_groups_of_two_people_fewer(epsilon):
 @pytest.mark.parametrize("size", [1, 3, 6])
 def test_groups_pass_as_often_as_theory_says(size):
     rules, groups = ballot(Fraction(1, 2), Fraction(1, 10), None), 30_000
-    shown = select(dict.fromkeys(range(groups), size), rules)
+    shown = laplace_threshold(dict.fromkeys(range(groups), size), rules)
     assert max(shown.values()) == size + rules.threshold - 1
     seen = Counter(shown.values())
 
@@ -78,7 +79,7 @@ def test_noise_that_would_pass_64_bits_shows_no_group():
     """Here the cut-off is 2⁶³, and 18% of OpenDP's draws stop one short of it."""
     rules = ballot(Fraction("1.0842021735697067e-19"), Fraction("1e-15"), 1)
     assert rules.threshold == 2**63 + 1
-    assert select(dict.fromkeys(range(1000), 2), rules) == {}
+    assert laplace_threshold(dict.fromkeys(range(1000), 2), rules) == {}
 
 
 @pytest.mark.parametrize(("epsilon", "budget"), [(1, ZCDP), (1e5, BOUNDLESS)])

@@ -5,12 +5,13 @@ from fractions import Fraction
 
 import pytest
 from scipy import stats
+from support import ample
 
-from dpsql.privacy import subsamples
+from dpsql.mechanisms import subsamples
+from dpsql.mechanisms.subsamples import Design, Ladder
+from dpsql.mechanisms.tally import Shape, Tally
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.subsamples import Design, Ladder
-from dpsql.privacy.tally import Shape, Tally
 
 FALSE_ALARM = 1e-9
 TALLY = Tally("x", Shape.PEOPLE, Range(), False, 1, False, Fraction(1))
@@ -33,7 +34,7 @@ def test_the_median_has_the_noise_that_its_sensitivity_needs(kept_in):
     groups, buckets, epsilon = 6000, 3 * kept_in, Fraction(1)
     sizes = dict.fromkeys(range(groups), buckets)
     plan = Design(Ladder(1, 0, 1), 1, 3, kept_in, epsilon, buckets, sizes)
-    answered = len(subsamples.median({}, plan))
+    answered = len(subsamples.median(ample(), {}, plan))
 
     def plausible(factor):
         p = math.exp(-(buckets - buckets // 4) * epsilon / (2 * kept_in * factor))
@@ -63,5 +64,5 @@ def test_buckets_are_as_few_as_epsilon_allows_and_no_smaller_than_a_few_people()
 @pytest.mark.parametrize("statistic", [Statistic.KURTOSIS, Statistic.MAD])
 def test_any_values_give_a_median_on_the_ladder(values, epsilon, statistic):
     plan = subsamples.design(statistic, replace(TALLY, values=values), {0: 0.6, 1: 1e9}, epsilon)
-    found = subsamples.median({0: [-1e308], 1: [1e308] * min(plan.buckets[1], 999)}, plan)
+    found = subsamples.median(ample(), {0: [-1e308], 1: [1e308] * min(plan.buckets[1], 999)}, plan)
     assert all(plan.ladder.low <= float(each) <= plan.ladder.high for each in found.values())

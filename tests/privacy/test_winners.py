@@ -4,8 +4,9 @@ import math
 from fractions import Fraction
 
 from scipy import stats
+from support import ample
 
-from dpsql.privacy import winners
+from dpsql.mechanisms import winners
 
 FALSE_ALARM = 1e-9
 DRAWS = 6000
@@ -14,7 +15,7 @@ DRAWS = 6000
 def test_each_place_takes_its_share_of_epsilon():
     """Permute-and-flip puts the lower of two first with probability exp(−gap / scale) / 2."""
     races = [{2 * n: 30, 2 * n + 1: 0} for n in range(DRAWS)]
-    found = winners.by_noisy_max(races, 2, 10, Fraction(1), None)
+    found = winners.by_noisy_max(ample(), races, 2, 10, Fraction(1), None)
     upsets = sum(found[2 * n + 1] > found[2 * n] for n in range(DRAWS))
 
     def likely(scale):
@@ -29,7 +30,9 @@ def test_empty_groups_seldom_pass_the_bar():
     races = [dict.fromkeys(range(5 * n, 5 * n + 5), 0) for n in range(DRAWS)]
 
     def too_many(scale):
-        found = winners.by_noisy_max(races, 1, 100, Fraction(1), round(winners.margin(scale, 5)))
+        found = winners.by_noisy_max(
+            ample(), races, 1, 100, Fraction(1), round(winners.margin(scale, 5))
+        )
         return stats.binomtest(len(found), DRAWS, 0.05, alternative="greater").pvalue < FALSE_ALARM
 
     assert not too_many(100)

@@ -6,13 +6,14 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
-from support import build, one_table
+from support import ample, build, one_table
 
 from dpsql.analysis.analyse import analyse
 from dpsql.curator.exact import bounds, rounds
-from dpsql.privacy import quantiles, radius, selection, split_votes
+from dpsql.kernel import noise
+from dpsql.mechanisms import quantiles, radius, split_votes
+from dpsql.mechanisms.tally import grid
 from dpsql.privacy.accounting import Accounting, Cost
-from dpsql.privacy.tally import grid
 from dpsql.rewrite.measure import with_grids
 from dpsql.rewrite.planner import plan
 from dpsql.rewrite.tables import noisy_table
@@ -119,15 +120,15 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
 
         monkeypatch.setattr(module, name, spy)
 
-    watch(selection, "select", check_votes)
-    watch(split_votes, "select", check_split_votes)
+    watch(noise, "laplace_threshold", check_votes)
+    watch(noise, "gaussian_threshold", check_split_votes)
     watch(bounds, "_histograms", check_histograms)
     watch(rounds, "with_noise", check_tallies)
     watch(quantiles, "choose", check_probes)
     watch(radius, "choose", None)  # test_quantile_intervals checks these
     with ExitStack() as stack:
         readings = [stack.enter_context(w.curator._engine.reading()) for w in worlds.values()]
-        rounds.run(table, engine)
+        rounds.run(table, engine, ample(accounting))
 
     for (without, *neighbours), uses in measured:
         ((check, calls),) = uses.items()
@@ -158,7 +159,7 @@ def check_histograms(without, with_, calls):
 
 def check_tallies(without, with_, calls):
     start = 1
-    for tally, _ in calls:
+    for _, tally, _ in calls:
         terms = range(start, start := start + tally.terms)
         before, after = (
             Counter({(row[0], i): row[i] for row in rows for i in terms})
@@ -171,7 +172,7 @@ def check_tallies(without, with_, calls):
 
 
 def check_probes(without, with_, calls):
-    for n, (_, buckets, probe) in enumerate(calls):
+    for n, (*_, buckets, probe) in enumerate(calls):
         assert sum(bands(without, with_, n, probe, buckets)) <= probe.sensitivity
 
 
@@ -234,4 +235,4 @@ def test_the_measured_integers_do_not_depend_on_the_order_of_rows(make, worlds):
         assert Counter(first) == Counter(second)
         return first
 
-    rounds.run(shuffled.plan(QUERIES[2].format("learned"), 50.0).tables[0], engine)
+    rounds.run(shuffled.plan(QUERIES[2].format("learned"), 50.0).tables[0], engine, ample())

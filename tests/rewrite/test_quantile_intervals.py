@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import pytest
 from scipy import stats
-from support import one_table
+from support import ample, one_table
 
 from dpsql.curator.exact import rounds
-from dpsql.privacy import radius
+from dpsql.mechanisms import radius
 
 FALSE_ALARM = 1e-7
 GROUPS = 150
@@ -83,15 +83,19 @@ def test_one_person_moves_the_scores_of_radii_within_their_sensitivity(make, mon
         results[:] = (world.measure(query, *tables) for world in (first, second))
         return results[0]
 
-    def spy(weights, centres, ruler, search):
+    def spy(draw, weights, centres, ruler, search):
         for group, target in search.targets.items():
             room = (centres[group] - ruler.first, ruler.last - centres[group])
             rings = ({ring: w for _, g, ring, w in each if g == group} for each in results)
             before, after = (radius.scores(each, target, room, search) for each in rings)
             moves = [new - old for old, new in zip(before, after, strict=True)]
             bands.append(Fraction(max(moves) - min(moves), search.sensitivity))
-        return choose(weights, centres, ruler, search)
+        return choose(draw, weights, centres, ruler, search)
 
     monkeypatch.setattr(radius, "choose", spy)
-    rounds.run(first.plan("SELECT g, quantile_cont(x, 0.9) FROM t GROUP BY g", 5).tables[0], engine)
+    rounds.run(
+        first.plan("SELECT g, quantile_cont(x, 0.9) FROM t GROUP BY g", 5).tables[0],
+        engine,
+        ample(),
+    )
     assert 0 < sum(bands) <= 1

@@ -5,11 +5,11 @@ from datetime import timedelta
 from fractions import Fraction
 
 import pytest
-from support import one_table
+from support import ample, one_table
 
 import dpsql
 from dpsql.curator.exact import rounds
-from dpsql.privacy import subsamples
+from dpsql.mechanisms import subsamples
 
 LIKE_DUCKDB = [
     "SELECT skewness(age), kurtosis(age), kurtosis_pop(credit), mad(age), AVG(age) FROM members",
@@ -69,12 +69,12 @@ def test_one_person_changes_one_bucket_in_a_bounded_number_of_groups(
         results[:] = (Counter(world.measure(query, *tables)) for world in worlds)
         return list(results[0].elements())
 
-    def spy(values, plan):
+    def spy(draw, values, plan):
         claimed.append(plan.groups)
-        return median(values, plan)
+        return median(draw, values, plan)
 
     monkeypatch.setattr(subsamples, "median", spy)
-    rounds.run(worlds[0].plan(f"SELECT {call} FROM {source}", 5.0).tables[0], engine)
+    rounds.run(worlds[0].plan(f"SELECT {call} FROM {source}", 5.0).tables[0], engine, ample())
     without, *neighbours = results
     assert claimed == [groups]
     for with_ in neighbours:
@@ -95,7 +95,7 @@ def test_equal_rows_are_spread_over_buckets_and_afresh_each_time(make):
         return seen[-1]
 
     for _ in range(2):
-        rounds.run(world.plan("SELECT skewness(x) FROM t").tables[0], engine)
+        rounds.run(world.plan("SELECT skewness(x) FROM t").tables[0], engine, ample())
     assert len(seen[1]) == len(seen[3]) > 50
     assert sorted(seen[1]) != sorted(seen[3])
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 import duckdb
 import pytest
 
+from dpsql.mechanisms.tally import Shape, Tally, grids
 from dpsql.privacy.range import Range
-from dpsql.privacy.tally import Shape, Tally, grids
 from dpsql.rewrite import terms
 from dpsql.rewrite.measure import with_grids
 from dpsql.sql.trees import to_sql

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from support import EXACT, build, one_table
 
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 from dpsql.rewrite.rounds import ChooseWinners
 from dpsql.rewrite.winners import ROW
 from dpsql.sql.data import Data, DataColumn

@@ -1,18 +1,19 @@
-"""Run the rounds that learn bounds. Exact histograms go straight into `dpsql.privacy.bounds`."""
+"""Run the rounds that learn bounds. Exact histograms go straight into `dpsql.mechanisms.bounds`."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
 from dpsql.curator.exact import Exact
 from dpsql.curator.known import Known
 from dpsql.engines import Reading
-from dpsql.privacy import bounds, gaussian
-from dpsql.privacy.gaussian import LENGTH_SHARE
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms import bounds, gaussian
+from dpsql.mechanisms.gaussian import LENGTH_SHARE, Converted
+from dpsql.mechanisms.tally import COUNT_SHARE, Tally
 from dpsql.privacy.range import Range
-from dpsql.privacy.tally import COUNT_SHARE, Tally
 from dpsql.rewrite.rounds import ChooseNoise, Lesson
 
 # A sum whose limit is learned next is clipped there, so its range need only place the grid.
@@ -20,28 +21,39 @@ _ROOM_FOR_SUMS = 64
 _CROWD = 2000  # people × ε for each group, past which noise is too slight to spend δ and time on
 
 
-def learn_ranges(exact: Exact, lessons: Mapping[int, Lesson], known: Known) -> None:
+def learn_ranges(
+    draw: Accountant, exact: Exact, lessons: Mapping[int, Lesson], known: Known
+) -> None:
     people = _histograms(exact)
     for number, lesson in lessons.items():
         tally = known.tallies[lesson.tally]
         # The range of a quantile adds no noise, so nobody is better clipped.
         spare = Fraction(0) if tally.shape.ranked else _spare(tally.epsilon + lesson.epsilon, known)
         found = bounds.learn(
-            people[number], lesson.search, lesson.epsilon, spare=spare, both_ends=lesson.both_ends
+            draw,
+            people[number],
+            lesson.search,
+            lesson.epsilon,
+            spare=spare,
+            both_ends=lesson.both_ends,
         )
         values = lesson.within if lesson.within.finite and not found.sure else found.values
         _keep(_with_range(tally, values, lesson), lesson, found, known)
 
 
-def learn_limits(exact: Exact, lessons: Mapping[int, Lesson], known: Known) -> None:
+def learn_limits(
+    draw: Accountant, exact: Exact, lessons: Mapping[int, Lesson], known: Known
+) -> None:
     people = _histograms(exact)
     for n, lesson in lessons.items():
         tally, search, epsilon = known.tallies[n], lesson.search, lesson.epsilon
         spare = _spare(tally.epsilon + epsilon, known)
         if tally.rows is None:
-            found = bounds.learn(people[n], search, epsilon, spare=spare, both_ends=False)
+            found = bounds.learn(draw, people[n], search, epsilon, spare=spare, both_ends=False)
         else:
-            found = bounds.tighten(people[n], search, epsilon, spare=spare, declared=tally.rows)
+            found = bounds.tighten(
+                draw, people[n], search, epsilon, spare=spare, declared=tally.rows
+            )
         known.heads[n], rows = found.heads, found.values.high
         if tally.shape.of_people:
             rows = min(rows, max(1, len(known.groups)))
@@ -49,9 +61,7 @@ def learn_limits(exact: Exact, lessons: Mapping[int, Lesson], known: Known) -> N
         _keep(replace(tally, rows=rows), lesson, found, known)
 
 
-def choose_noise(
-    step: ChooseNoise, known: Known, measure: Reading, pay_delta: Callable[[], bool]
-) -> None:
+def choose_noise(draw: Accountant, step: ChooseNoise, known: Known, measure: Reading) -> None:
     """Released values alone decide whether lengths are learned, and then which noise is drawn."""
     tallies, groups = {n: known.tallies[n] for n in step.tallies}, len(known.groups)
     best = {n: gaussian.at_best(tallies[n], groups) for n in step.by_length}
@@ -60,12 +70,13 @@ def choose_noise(
         people = _histograms(measure(step.sql))
         for n, tally in best.items():
             most, spare = tally.epsilon * LENGTH_SHARE, _spare(tally.epsilon, known)
-            found = bounds.again(people[n], most, spare=spare, heads=known.heads[n])
+            found = bounds.again(draw, people[n], most, spare=spare, heads=known.heads[n])
             known.tallies[n] = replace(known.tallies[n], epsilon=tally.epsilon - found.spent)
             spread = min(max((tally.rows or 1) / found.values.high, 1), tally.spread)
             tallies[n] = replace(known.tallies[n], spread=spread)
     smaller = groups and gaussian.gain(tallies.values(), step.rate) > 1
-    if smaller and (not step.needs_delta or pay_delta()):
+    pooled = sum((tally.epsilon for tally in tallies.values()), Fraction(0))
+    if smaller and (not isinstance(step.rate, Converted) or draw.buy_rho(pooled, step.rate.delta)):
         known.tallies |= gaussian.with_gaussian_noise(tallies, step.rate)
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from dpsql.curator.exact import Exact
 from dpsql.engines import Reading
-from dpsql.privacy import bounds
-from dpsql.privacy.tally import Tally, grid, grids
+from dpsql.mechanisms import bounds
+from dpsql.mechanisms.tally import Tally, grid, grids
 from dpsql.rewrite import measure_ahead
 from dpsql.rewrite.measure import with_open_grids
 from dpsql.sql.data import Data, DataColumn

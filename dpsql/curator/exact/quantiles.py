@@ -8,11 +8,12 @@ from fractions import Fraction
 from dpsql.curator.exact import Exact
 from dpsql.curator.known import Found, Ranked, Sampled
 from dpsql.engines import Reading
-from dpsql.privacy import noise, quantiles, radius, subsamples
-from dpsql.privacy.quantiles import Probe, Tree
-from dpsql.privacy.radius import Reach
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms import quantiles, radius, subsamples
+from dpsql.mechanisms.quantiles import Probe, Tree
+from dpsql.mechanisms.radius import Reach
+from dpsql.mechanisms.tally import Tally, grid
 from dpsql.privacy.statistic import Quantile, Statistic
-from dpsql.privacy.tally import Tally, grid
 from dpsql.rewrite.quantiles import WINDOWS, at_level
 from dpsql.rewrite.rounds import FindQuantiles
 from dpsql.rewrite.subsamples import SPLITS, split_by
@@ -20,16 +21,23 @@ from dpsql.sql.data import Data, DataColumn
 
 
 def find(
-    step: FindQuantiles, tally: Tally, noisy: Sequence[Sequence[int]], measure: Reading
+    draw: Accountant,
+    step: FindQuantiles,
+    tally: Tally,
+    noisy: Sequence[Sequence[int]],
+    measure: Reading,
 ) -> dict[Quantile, Found]:
     """`noisy` has each group's noisy count, which decides how finely to search."""
     row = grid(tally).row
     counts = {group: count / row for group, (count,) in enumerate(noisy) if count / row >= 0.5}
-    sampled = {q: _sampled(q.of, step, tally, counts, measure) for q in step.quantiles if q.of}
-    return {**(sampled or _ranked(step, tally, counts, measure))}
+    sampled = {
+        q: _sampled(draw, q.of, step, tally, counts, measure) for q in step.quantiles if q.of
+    }
+    return {**(sampled or _ranked(draw, step, tally, counts, measure))}
 
 
 def _sampled(
+    draw: Accountant,
     statistic: Statistic,
     step: FindQuantiles,
     tally: Tally,
@@ -41,14 +49,18 @@ def _sampled(
         DataColumn("group_id", "INTEGER", list(design.buckets)),
         DataColumn("buckets", "BIGINT", list(design.buckets.values())),
     ]
-    sql, exact = split_by(noise.secret_key(), step.sql, statistic, design.groups), defaultdict(list)
+    sql, exact = split_by(draw.secret_key(), step.sql, statistic, design.groups), defaultdict(list)
     for group, value in measure(sql, Data(SPLITS, splits)):
         exact[group].append(value)
-    return Sampled(subsamples.median(exact, design), design, people)
+    return Sampled(subsamples.median(draw, exact, design), design, people)
 
 
 def _ranked(
-    step: FindQuantiles, tally: Tally, counts: Mapping[int, float], measure: Reading
+    draw: Accountant,
+    step: FindQuantiles,
+    tally: Tally,
+    counts: Mapping[int, float],
+    measure: Reading,
 ) -> dict[Quantile, Ranked]:
     tree = quantiles.tree(tally, list(counts.values()), step.epsilon)
     aims, reaches = {}, {}
@@ -63,7 +75,7 @@ def _ranked(
     starts = [dict.fromkeys(counts, tree.ruler.first) for _ in probes]
     for level in range(1, tree.levels + 1):
         exact = measure(at_level(step.sql, tree, level), _windows(probes, starts))
-        starts = _narrowed(exact, probes, starts, tree, tree.width(level))
+        starts = _narrowed(draw, exact, probes, starts, tree, tree.width(level))
 
     found, ends, size = {}, iter(starts), tree.ruler.step
     for quantile, aim in aims.items():
@@ -75,7 +87,7 @@ def _ranked(
         found[quantile] = Ranked(values, {}, aim, size)
 
     centres = [{g: round(found[q].values[g] / size) for g in r.targets} for q, r in reaches.items()]
-    radii = _radii(step, list(reaches.values()), centres, tree, measure) if reaches else []
+    radii = _radii(draw, step, list(reaches.values()), centres, tree, measure) if reaches else []
     bounded = dict(zip(reaches, radii, strict=True))
     return {
         q: _with_intervals(each, bounded.get(q, {}), tally) if q.has_interval else each
@@ -84,6 +96,7 @@ def _ranked(
 
 
 def _radii(
+    draw: Accountant,
     step: FindQuantiles,
     reaches: list[Reach],
     centres: list[dict[int, int]],
@@ -94,7 +107,9 @@ def _radii(
     sql = at_level(step.sql, tree, tree.levels, rings=True)
     weights = _weights(measure(sql, _windows(reaches, centres)))
     return [
-        radius.choose({group: weights[n, group] for group in centre}, centre, tree.ruler, reach)
+        radius.choose(
+            draw, {group: weights[n, group] for group in centre}, centre, tree.ruler, reach
+        )
         for n, (reach, centre) in enumerate(zip(reaches, centres, strict=True))
     ]
 
@@ -127,6 +142,7 @@ def _windows(probes: Sequence[Probe | Reach], starts: list[dict[int, int]]) -> D
 
 
 def _narrowed(
+    draw: Accountant,
     exact: Exact,
     probes: list[Probe],
     starts: list[dict[int, int]],
@@ -137,7 +153,7 @@ def _narrowed(
     weights, narrowed = _weights(exact), []
     for n, (probe, first) in enumerate(zip(probes, starts, strict=True)):
         buckets = [min(tree.buckets, (tree.ruler.last - at) // width + 1) for at in first.values()]
-        chosen = quantiles.choose([weights[n, group] for group in first], buckets, probe)
+        chosen = quantiles.choose(draw, [weights[n, group] for group in first], buckets, probe)
         narrowed.append({g: first[g] + i * width for g, i in zip(first, chosen, strict=True)})
     return narrowed
 

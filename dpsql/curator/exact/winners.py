@@ -9,17 +9,20 @@ from fractions import Fraction
 from dpsql.analysis.values.domains import Group
 from dpsql.curator.known import Chosen, Rules
 from dpsql.engines import Reading
-from dpsql.privacy import bounds, winners
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms import bounds, winners
 from dpsql.rewrite.rounds import LIMIT_SHARE, ChooseWinners
 from dpsql.rewrite.winners import ROW
 from dpsql.sql.trees import Expr, fill
 
 
-def choose(step: ChooseWinners, groups: Sequence[Group], measure: Reading) -> Chosen:
+def choose(
+    draw: Accountant, step: ChooseWinners, groups: Sequence[Group], measure: Reading
+) -> Chosen:
     """ε-DP in all: what is spent on learning is taken from the choice itself."""
     ranking, sign = step.ranking, 1 if step.ranking.largest else -1
     places = min(ranking.places, len(groups))
-    rules = _rules(step, places, len(groups), measure)
+    rules = _rules(draw, step, places, len(groups), measure)
     bound = math.ceil(rules.bound * ROW)
 
     sql = fill(step.capped if rules.capped else step.scaled, {"bound": bound})
@@ -34,10 +37,10 @@ def choose(step: ChooseWinners, groups: Sequence[Group], measure: Reading) -> Ch
     bar = math.ceil(margin * ROW) + unit // 2 if step.has_bar else None
     faint = False
     if rules.by_max:
-        found = winners.by_noisy_max(list(races.values()), places, bound, rules.epsilon, bar)
+        found = winners.by_noisy_max(draw, list(races.values()), places, bound, rules.epsilon, bar)
     else:
         (race,) = races.values()
-        noisy = winners.noisy_totals(race, bound, rules.epsilon)
+        noisy = winners.noisy_totals(draw, race, bound, rules.epsilon)
         running = noisy
         if bar is not None:  # a count that rounds to 0 takes no place, whatever the others suggest
             filled = winners.not_empty(noisy, bar, scale * ROW)
@@ -51,15 +54,17 @@ def choose(step: ChooseWinners, groups: Sequence[Group], measure: Reading) -> Ch
     return Chosen(left, standings, rules, margin, places * len(races), len(found), faint)
 
 
-def _rules(step: ChooseWinners, places: int, groups: int, measure: Reading) -> Rules:
+def _rules(
+    draw: Accountant, step: ChooseWinners, places: int, groups: int, measure: Reading
+) -> Rules:
     def learn(sql: Expr, share: Fraction, before: Rules, declared: int | None = None) -> Rules:
         people = {(low, high): count for _, low, high, count in measure(sql) if low is not None}
         search = bounds.SUM_LIMITS if step.is_sum else bounds.ROW_LIMITS
         most, spare = step.epsilon * share, groups / before.epsilon
         if declared:
-            found = bounds.tighten(people, search, most, spare=spare, declared=declared)
+            found = bounds.tighten(draw, people, search, most, spare=spare, declared=declared)
         else:
-            found = bounds.learn(people, search, most, spare=spare, both_ends=False)
+            found = bounds.learn(draw, people, search, most, spare=spare, both_ends=False)
         bound = found.values.high if step.is_sum else math.floor(found.values.high)
         left = before.epsilon - found.spent
         return Rules(bound, left, learned=bound != declared, sure=found.sure)

@@ -2,7 +2,7 @@
 
 from dpsql.analysis.work.counts import MAX_ROWS
 from dpsql.curator.notes.numbers import number
-from dpsql.privacy.left_out import LeftOut
+from dpsql.mechanisms.left_out import LeftOut
 
 _WHO = f"whose own rows could grow to over {MAX_ROWS:,} in this query, or take as long"
 

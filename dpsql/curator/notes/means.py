@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dpsql.privacy.estimates.estimators import estimate
+from dpsql.inference.estimators import estimate
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Tally
 
 _MANY_ROWS = 10  # a person
 _LOW = 0.1  # of the range; with both, the quotient has about half the noise or less

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 from dpsql.curator.known import Found, Ranked, Sampled
 from dpsql.curator.notes.numbers import number
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.ruler import SECOND
 from dpsql.privacy.statistic import Quantile, Statistic
-from dpsql.privacy.tally import Tally
 
 _SMALL_BUCKET = 100  # people
 _VISIBLE_STEP = 0.005

@@ -9,10 +9,10 @@ from dpsql.curator.notes.means import of_mean
 from dpsql.curator.notes.numbers import number
 from dpsql.curator.notes.quantiles import of_quantile
 from dpsql.curator.notes.winners import of_winners
-from dpsql.privacy import bounds
+from dpsql.mechanisms import bounds
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Tally
 from dpsql.rewrite.rounds import FindQuantiles, NoisyTable
 
 

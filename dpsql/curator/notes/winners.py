@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from dpsql.curator.known import Chosen
 from dpsql.curator.notes.numbers import number
-from dpsql.privacy import winners
+from dpsql.mechanisms import winners
 from dpsql.privacy.statistic import Statistic
 from dpsql.rewrite.rounds import ChooseWinners
 

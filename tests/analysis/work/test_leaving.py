@@ -11,7 +11,7 @@ from support import build, one_table
 from dpsql.analysis.work.counts import MAX_ROWS
 from dpsql.engines.duckdb import steps
 from dpsql.engines.versions import checks
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 from dpsql.sql.trees import to_sql
 
 CASES = MULTIPLYING | ON_DUCKDB

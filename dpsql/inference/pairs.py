@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dpsql.privacy.estimates.noisy import (
+from dpsql.inference.noisy import (
     FIRST,
     MOST_ROWS,
     SECOND,

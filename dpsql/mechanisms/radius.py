@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpsql.privacy import noise
-from dpsql.privacy.quantiles import PARTS, band
+from dpsql.kernel import calibration
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms.quantiles import PARTS, band
+from dpsql.mechanisms.tally import Tally, grid
 from dpsql.privacy.ruler import Ruler
 from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.tally import Tally, grid
 
 SHARE = Fraction(1, 5)  # of a quantile's ε
 RINGS_PER_OCTAVE = 3  # a value d marks from the centre is in ring ±ceil(this × log2(d + 1))
@@ -54,7 +55,7 @@ def reach(
     """The search in those groups whose noisy counts promise a bound, or None if there are none."""
     steps, pivot, place = grid(tally), round(quantile.place * PARTS), float(quantile.place)
     sensitivity, row = band(pivot) * steps.limit, PARTS * steps.row
-    scale = noise.scale(sensitivity, epsilon) / row
+    scale = calibration.scale(sensitivity, epsilon) / row
     margin = _MARGIN * scale + quantile.smooth  # interpolation can draw on one more row
     needed = margin + _ROOM * scale
     targets = {
@@ -70,6 +71,7 @@ def reach(
 
 
 def choose(
+    draw: Accountant,
     weights: Mapping[int, Mapping[int, int]],
     centres: Mapping[int, int],
     ruler: Ruler,
@@ -80,12 +82,12 @@ def choose(
     With q the pivot, a person of weight w in a group moves each of its scores by at most
     max(q, 1 − q) × w either way. Their weights in all groups add up to the limit at most.
     """
-    nudge, found = round(_PRIOR * noise.scale(search.sensitivity, search.epsilon)), []
+    nudge, found = round(_PRIOR * calibration.scale(search.sensitivity, search.epsilon)), []
     for group, target in search.targets.items():
         room = (centres[group] - ruler.first, ruler.last - centres[group])
         each = scores(weights[group], target, room, search)
         found.append([score + i * nudge for i, score in enumerate(each)])
-    chosen, ends = noise.noisy_max_each(found, search.sensitivity, search.epsilon), {}
+    chosen, ends = draw.noisy_max_each(found, search.sensitivity, search.epsilon), {}
     for (group, target), i in zip(search.targets.items(), chosen, strict=True):
         first, last = centres[group] - _RADII[i][0], centres[group] + _RADII[i][0]
         ends[group] = first if target.below else ruler.first, last if target.above else ruler.last

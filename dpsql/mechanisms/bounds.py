@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 
-from dpsql.privacy import noise
+from dpsql.kernel.accountant import Accountant
 from dpsql.privacy.range import Range
 
 BINS_PER_OCTAVE = 8
@@ -66,7 +66,13 @@ def edge(bin_: int) -> float:
 
 
 def learn(
-    people: Histogram, search: Search, epsilon: Fraction, *, spare: Fraction, both_ends: bool
+    draw: Accountant,
+    people: Histogram,
+    search: Search,
+    epsilon: Fraction,
+    *,
+    spare: Fraction,
+    both_ends: bool,
 ) -> Learned:
     """A range that holds nearly everybody. ε-DP for adding or removing one count.
 
@@ -75,29 +81,35 @@ def learn(
     values alone decide how much of ε is `spent`.
     """
     counts = _magnitudes(people, search)
-    (heads,), spent, share = _count_heads([sum(counts.values())], epsilon)
+    (heads,), spent, share = _count_heads(draw, [sum(counts.values())], epsilon)
     if heads <= 0 and share >= 10:
         top = edge(min(counts))
         return Learned(Range(-top, top), False, heads, spent)
     both_ends = both_ends and heads * (epsilon - spent) >= 2 * _FAINT  # else one end takes all
     choice = _to_choose(heads, spare, epsilon, (epsilon - spent) / Fraction(2 + both_ends, 2))
-    top, spent = _magnitude(counts, search, heads, choice, spare), spent + choice
+    top, spent = _magnitude(draw, counts, search, heads, choice, spare), spent + choice
     near_end = min(max(choice / 2, epsilon * _LEAST), epsilon - spent) * both_ends
-    low, high = _near_end(people, top, heads, near_end) if near_end else (-top, top)
+    low, high = _near_end(draw, people, top, heads, near_end) if near_end else (-top, top)
     return Learned(Range(edge(low), edge(high)), can_learn(heads, choice), heads, spent + near_end)
 
 
 def tighten(
-    people: Histogram, search: Search, epsilon: Fraction, *, spare: Fraction, declared: float
+    draw: Accountant,
+    people: Histogram,
+    search: Search,
+    epsilon: Fraction,
+    *,
+    spare: Fraction,
+    declared: float,
 ) -> Learned:
     """The same for a limit that is declared, which stands unless it proves far too loose."""
     counts = _magnitudes(people, search)
     near = sum(count for bin_, count in counts.items() if edge(bin_) * _LOOSE > declared)
-    (far, near), spent, share = _count_heads([sum(counts.values()) - near, near], epsilon)
+    (far, near), spent, share = _count_heads(draw, [sum(counts.values()) - near, near], epsilon)
     heads = far + near
     if near * share < _SEEN and (heads * share >= _SEEN or declared > _MODEST):
         choice = _to_choose(heads, spare, epsilon, epsilon - spent)
-        found, spent = edge(_magnitude(counts, search, heads, choice, spare)), spent + choice
+        found, spent = edge(_magnitude(draw, counts, search, heads, choice, spare)), spent + choice
         sure = can_learn(heads, choice)
         found *= 1 if sure else _LOOSE  # an unsure bound tends to be low
         if found * _LOOSE <= declared:
@@ -105,10 +117,12 @@ def tighten(
     return Learned(Range(-declared, declared), True, heads, spent)
 
 
-def again(people: Histogram, epsilon: Fraction, *, spare: Fraction, heads: int) -> Learned:
+def again(
+    draw: Accountant, people: Histogram, epsilon: Fraction, *, spare: Fraction, heads: int
+) -> Learned:
     """Another limit on people whose `heads` have been counted."""
     choice = _to_choose(heads, spare, epsilon, epsilon)
-    top = edge(_magnitude(_magnitudes(people, SUM_LIMITS), SUM_LIMITS, heads, choice, spare))
+    top = edge(_magnitude(draw, _magnitudes(people, SUM_LIMITS), SUM_LIMITS, heads, choice, spare))
     return Learned(Range(-top, top), can_learn(heads, choice), heads, choice)
 
 
@@ -158,11 +172,13 @@ def _magnitudes(people: Histogram, search: Search) -> dict[int, int]:
     return counts
 
 
-def _count_heads(counts: list[int], epsilon: Fraction) -> tuple[list[int], Fraction, Fraction]:
+def _count_heads(
+    draw: Accountant, counts: list[int], epsilon: Fraction
+) -> tuple[list[int], Fraction, Fraction]:
     """Noisy counts of disjoint sets of people, what they cost, and the ε of their noise."""
     spent = Fraction(0)
     for share in (epsilon * part for part in _HEAD_COUNTS):
-        noisy, spent = noise.laplace(counts, 1, share), spent + share
+        noisy, spent = draw.laplace(counts, 1, share), spent + share
         if sum(noisy) * share >= _SEEN * len(counts):
             break
     return noisy, spent, share
@@ -175,7 +191,12 @@ def _to_choose(heads: int, spare: Fraction, epsilon: Fraction, most: Fraction) -
 
 
 def _magnitude(
-    counts: Mapping[int, int], search: Search, heads: int, epsilon: Fraction, spare: Fraction
+    draw: Accountant,
+    counts: Mapping[int, int],
+    search: Search,
+    heads: int,
+    epsilon: Fraction,
+    spare: Fraction,
 ) -> int:
     # The prior falls as bound ** -slope: steeply if there are people enough to hold it back.
     evidence = heads * epsilon
@@ -190,10 +211,12 @@ def _magnitude(
     scores = magnitude_scores(list(counts.values()), spared, price, free)
     doubts = (max(upward * (bin_ - BIN_OF_ONE), downward * (BIN_OF_ONE - bin_)) for bin_ in counts)
     scores = [score - doubt for score, doubt in zip(scores, doubts, strict=True)]
-    return list(counts)[noise.noisy_max(scores, _PERSON, epsilon)]
+    return list(counts)[draw.noisy_max(scores, _PERSON, epsilon)]
 
 
-def _near_end(people: Histogram, top: int, heads: int, epsilon: Fraction) -> tuple[int, int]:
+def _near_end(
+    draw: Accountant, people: Histogram, top: int, heads: int, epsilon: Fraction
+) -> tuple[int, int]:
     """Choose among ranges with one end at ±top. A person costs each range that misses them 1.
 
     Few columns have both signs, so the prior is against that, but by no more than a fiftieth of
@@ -210,4 +233,4 @@ def _near_end(people: Histogram, top: int, heads: int, epsilon: Fraction) -> tup
         missed = sum(n for (least, most), n in people.items() if least < first or most > last)
         nats = math.log((edge(high) - edge(low)) / edge(top)) + against_signs * (low < 0 < high)
         scores.append(-missed * _PERSON - round(Fraction(nats) * _PERSON / epsilon))
-    return ranges[noise.noisy_max(scores, _PERSON, epsilon)]
+    return ranges[draw.noisy_max(scores, _PERSON, epsilon)]

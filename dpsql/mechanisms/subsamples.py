@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpsql.privacy import noise
+from dpsql.kernel import calibration
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Tally
 
 BAND = 2  # a person changes one bucket of a group, which moves its scores by 1 either way
 MAX_LEVELS = 4
@@ -74,7 +75,7 @@ def design(
     typical = sum(count**2 for count in people.values()) / (sum(people.values()) or 1)
 
     def wanted(levels: int) -> int:
-        scale = noise.scale(BAND * groups, epsilon / levels)
+        scale = calibration.scale(BAND * groups, epsilon / levels)
         return 2 * math.ceil(scale * (math.log(choices) + _SURE)) - 1
 
     def pays(levels: int) -> bool:
@@ -88,7 +89,9 @@ def design(
     return Design(ladder, levels, choices, groups, epsilon / levels, wanted(levels), buckets)
 
 
-def median(values: Mapping[int, Sequence[float]], plan: Design) -> dict[int, Fraction]:
+def median(
+    draw: Accountant, values: Mapping[int, Sequence[float]], plan: Design
+) -> dict[int, Fraction]:
     """Each group's median, or none where most of its buckets seem to have no value.
 
     ε-DP over all levels if a person changes, adds or removes the value of one bucket in each of
@@ -97,7 +100,7 @@ def median(values: Mapping[int, Sequence[float]], plan: Design) -> dict[int, Fra
     rungs = {group: sorted(map(plan.rung, values.get(group, ()))) for group in plan.buckets}
     starts = dict.fromkeys(rungs, plan.rung(plan.ladder.low))
     sensitivity = BAND * plan.groups * _BUCKET
-    nat, centre = noise.scale(sensitivity, plan.epsilon), plan.ladder.centre / plan.step
+    nat, centre = calibration.scale(sensitivity, plan.epsilon), plan.ladder.centre / plan.step
     for level in range(1, plan.levels + 1):
         width, found = plan.choices ** (plan.levels - level), []
         for group, start in starts.items():
@@ -108,7 +111,7 @@ def median(values: Mapping[int, Sequence[float]], plan: Design) -> dict[int, Fra
             away = (abs(at - centre) for at in edges)
             nudged = [d - round(doubt * far) for d, far in zip(depths, away, strict=False)]
             found.append([*nudged, null] if level == 1 else nudged)
-        chosen = zip(starts, noise.noisy_max_each(found, sensitivity, plan.epsilon), strict=True)
+        chosen = zip(starts, draw.noisy_max_each(found, sensitivity, plan.epsilon), strict=True)
         starts = {group: starts[group] + i * width for group, i in chosen if i < plan.choices}
     return {group: _roundest(rung, plan) for group, rung in starts.items()}
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from support import ZCDP, one_table
 
-from dpsql.privacy import noise
+from dpsql.kernel import noise
 
 FALSE_ALARM = 1e-9  # of each test
 DRAWS = 10_000

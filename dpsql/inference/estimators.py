@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from dpsql.privacy.estimates.noisy import (
+from dpsql.inference.noisy import (
     FIRST,
     MOST_ROWS,
     SECOND,
@@ -20,10 +20,10 @@ from dpsql.privacy.estimates.noisy import (
     NoisyTerms,
     feasible,
 )
-from dpsql.privacy.estimates.pairs import of_pair, transposed
+from dpsql.inference.pairs import of_pair, transposed
+from dpsql.mechanisms.tally import Tally, grids, noise_scale
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
-from dpsql.privacy.tally import Tally, grids, noise_scale
 
 
 @np.errstate(all="ignore")  # groups that are NULL go through the same arithmetic

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpsql.privacy import noise
+from dpsql.kernel import calibration
+from dpsql.kernel.accountant import Accountant
+from dpsql.mechanisms.tally import Tally, grid
 from dpsql.privacy.accounting import exact
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Ruler, ruler
 from dpsql.privacy.statistic import Quantile
-from dpsql.privacy.tally import Tally, grid
 
 MAX_LEVELS = 5
 PARTS = 100  # scores are counted in this many parts of a grid step
@@ -61,7 +62,9 @@ class Aim:
     certain: bool  # the probes all but surely end on the very rows that plain SQL would use
 
 
-def choose(weights: Sequence[Mapping[int, int]], buckets: Sequence[int], probe: Probe) -> list[int]:
+def choose(
+    draw: Accountant, weights: Sequence[Mapping[int, int]], buckets: Sequence[int], probe: Probe
+) -> list[int]:
     """A bucket for each of the probe's groups, from the weight in each. ε-DP for all together.
 
     With q the pivot, a person of weight w in a group moves each of its scores by at most
@@ -69,7 +72,7 @@ def choose(weights: Sequence[Mapping[int, int]], buckets: Sequence[int], probe: 
     """
     each = zip(weights, buckets, probe.shifts.values(), strict=True)
     found = (scores(weight, size, probe.pivot, shift) for weight, size, shift in each)
-    return noise.noisy_max_each(found, probe.sensitivity, probe.epsilon)
+    return draw.noisy_max_each(found, probe.sensitivity, probe.epsilon)
 
 
 def band(pivot: int) -> int:
@@ -113,11 +116,11 @@ def aim(
     outweigh them. That makes MIN and MAX the most extreme ranks that ε can hide.
     """
     steps, pivot = grid(tally), round(quantile.place * PARTS)
-    sharp = noise.scale(steps.limit, tally.epsilon) / steps.row < _SHARP
+    sharp = calibration.scale(steps.limit, tally.epsilon) / steps.row < _SHARP
     sides = (0, 1) if sharp and quantile.smooth and not quantile.extreme else (0,)
     share = epsilon / (len(sides) * shape.levels)
     sensitivity = band(pivot) * steps.limit
-    scale = noise.scale(sensitivity, share) / (PARTS * steps.row)
+    scale = calibration.scale(sensitivity, share) / (PARTS * steps.row)
     sure = scale * (math.log(shape.buckets) + 5)
     margin = max(sure if quantile.extreme else 5 * scale, 0.5)
 

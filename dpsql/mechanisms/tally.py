@@ -13,7 +13,8 @@ from enum import Enum
 from fractions import Fraction
 
 from dpsql.errors import InternalError
-from dpsql.privacy import noise
+from dpsql.kernel import calibration
+from dpsql.kernel.accountant import Accountant
 from dpsql.privacy.range import Range
 from dpsql.privacy.ruler import Spacing
 
@@ -108,18 +109,18 @@ class Grid:
         return max(abs(self.low), abs(self.high), 1)
 
 
-def with_noise(tally: Tally, terms: Sequence[int]) -> list[int]:
+def with_noise(draw: Accountant, tally: Tally, terms: Sequence[int]) -> list[int]:
     """Every term of every group, each with its own draw."""
     if tally.rho:
-        return noise.gaussian(terms, grid(tally).length, tally.rho)
-    return noise.laplace(terms, grid(tally).limit, tally.epsilon)
+        return draw.gaussian(terms, grid(tally).length, tally.rho)
+    return draw.laplace(terms, grid(tally).limit, tally.epsilon)
 
 
 def noise_scale(tally: Tally) -> float:
     """The scale of those draws, in steps of the grid."""
     if tally.rho:
-        return noise.deviation(grid(tally).length, tally.rho)
-    return noise.scale(grid(tally).limit, tally.epsilon)
+        return calibration.deviation(grid(tally).length, tally.rho)
+    return calibration.scale(grid(tally).limit, tally.epsilon)
 
 
 def grid(tally: Tally) -> Grid:

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from dpsql.mechanisms.tally import Tally
 from dpsql.privacy.concentrated import rho_within
-from dpsql.privacy.tally import Tally
 
 LENGTH_SHARE = Fraction(1, 4)  # the most of a tally's ε that may go to learning an L2 limit
 WORTH_LEARNING = 1.5  # a spread that may repay the ε and the time of learning it

@@ -1,47 +1,48 @@
-"""Every random draw in dpsql. All noise is made by OpenDP's exact samplers, on integers."""
+"""The samplers: every random draw in dpsql. Only the accountant calls them, after a debit.
 
-import math
+All noise is made by OpenDP's exact samplers, on integers.
+"""
+
 import operator
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from dpsql import deadline
+from dpsql.kernel.calibration import (
+    MAX_SCALE,
+    VOTE,
+    GaussianThreshold,
+    LaplaceThreshold,
+    deviation,
+    scale,
+)
 
 _INT64 = 2**63 - 1
-_MAX_SCALE = 2.0**200
+
+Key = TypeVar("Key")
 
 
 def laplace(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
     """Add discrete Laplace noise to each value.
 
-    ε-DP if one person moves the values by at most `sensitivity` in total (L1).
+    ε-DP if one person moves the values by at most `sensitivity` in L1 norm.
     """
     return list(_laplace(sensitivity, epsilon)(_fitted(values, sensitivity / epsilon)))
 
 
-def bounded_laplace(
-    values: Sequence[int], sensitivity: int, epsilon: Fraction, most: int
-) -> list[int]:
-    """The same, with a draw made again until it is within ±`most`, which is at least its scale.
-
-    Draws past 64 bits would pile up at that end, so a `most` near it gives zeros instead.
-    """
-    if most > _INT64 // 2:
-        return [0] * len(values)
-    mechanism, draws = _laplace(sensitivity, epsilon), list[int]()
-    while missing := len(values) - len(draws):
-        draws += [draw for draw in mechanism([0] * missing) if abs(draw) <= most]
-    return [value + draw for value, draw in zip(values, draws, strict=True)]
+def parallel_laplace(values: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
+    """The same under a name of its own, so that an audit can tell it from draws that add up."""
+    return laplace(values, sensitivity, epsilon)
 
 
 def gaussian(values: Sequence[int], sensitivity: int, rho: Fraction) -> list[int]:
     """Add discrete Gaussian noise to each value (Canonne, Kamath and Steinke).
 
-    ρ-zCDP if one person moves the values by at most `sensitivity` in length (L2).
+    ρ-zCDP if one person moves the values by at most `sensitivity` in L2 norm.
     """
     from opendp.measurements import make_gaussian
     from opendp.metrics import l2_distance
@@ -64,15 +65,47 @@ def noisy_max_each(
 ) -> list[int]:
     """The same in each group, with independent noise.
 
-    Adding a constant to a group's scores changes nothing. So this is ε-DP if one person moves each
-    group's scores within a band, and the widths of those bands add up to at most `sensitivity`.
+    Adding a constant to a group's scores changes nothing. So this is ε-DP if one person moves
+    each group's scores within a band, and the bands' widths add up to at most `sensitivity`.
     """
     return list(map(_noisy_max(sensitivity, epsilon), groups))
+
+
+def laplace_threshold(votes: Mapping[Key, int], rules: LaplaceThreshold) -> dict[Key, int]:
+    """The keys to show, with their noisy votes. (ε, δ)-DP.
+
+    One more vote shifts the noise by 1, which costs ε / votes except at its very edge, and that
+    has probability δ / votes. A key with no votes could not pass, so it need not be known.
+    """
+    threshold = rules.threshold
+    noisy = _truncated_laplace(list(votes.values()), rules.votes, rules.epsilon, threshold - 1)
+    return {key: count for key, count in zip(votes, noisy, strict=True) if count >= threshold}
+
+
+def gaussian_threshold(votes: Mapping[Key, int], rules: GaussianThreshold) -> list[Key]:
+    """The keys to show. δ-approximately ρ-zCDP if a person in k groups gives each `VOTE` / √k."""
+    noisy, threshold = gaussian(list(votes.values()), VOTE, rules.rho), rules.threshold
+    return [key for key, count in zip(votes, noisy, strict=True) if count >= threshold]
 
 
 def secret_key() -> str:
     """For a hash whose results nobody can foresee."""
     return secrets.token_hex(16)
+
+
+def _truncated_laplace(
+    values: Sequence[int], sensitivity: int, epsilon: Fraction, most: int
+) -> list[int]:
+    """Each draw is made again until it is within ±`most`, which is at least its scale.
+
+    Draws past 64 bits would pile up at that end, so a `most` near it gives zeros instead.
+    """
+    if most > _INT64 // 2:
+        return [0] * len(values)
+    mechanism, draws = _laplace(sensitivity, epsilon), list[int]()
+    while missing := len(values) - len(draws):
+        draws += [draw for draw in mechanism([0] * missing) if abs(draw) <= most]
+    return [value + draw for value, draw in zip(values, draws, strict=True)]
 
 
 def _laplace(sensitivity: int, epsilon: Fraction) -> Any:
@@ -92,22 +125,6 @@ def _noisy_max(sensitivity: int, epsilon: Fraction) -> Callable[[Sequence[int]],
     return lambda scores: int(mechanism(_fitted(scores, sensitivity / epsilon)))
 
 
-def scale(sensitivity: int, epsilon: Fraction) -> float:
-    """sensitivity / ε, rounded up."""
-    needed = min(sensitivity / epsilon, Fraction(_MAX_SCALE))
-    nearest = float(needed)
-    return nearest if nearest >= needed else math.nextafter(nearest, math.inf)
-
-
-def deviation(sensitivity: int, rho: Fraction) -> float:
-    """sensitivity / √(2ρ), rounded up."""
-    variance = min(sensitivity**2 / (2 * rho), Fraction(_MAX_SCALE**2))
-    found = math.sqrt(variance)
-    while Fraction(found) ** 2 < variance:
-        found = math.nextafter(found, math.inf)
-    return found
-
-
 def _fitted(values: Sequence[int], needed_scale: Fraction | float) -> Any:
     """Clamping to 64 bits brings no two values further apart, so sensitivity is kept.
 
@@ -116,7 +133,7 @@ def _fitted(values: Sequence[int], needed_scale: Fraction | float) -> Any:
     import numpy as np
 
     deadline.check()
-    if needed_scale >= _MAX_SCALE:  # an ε too small to scale noise for buys no data
+    if needed_scale >= MAX_SCALE:  # an ε too small to scale noise for buys no data
         return np.zeros(len(values), np.int64)
     exact = np.array([*map(operator.index, values)], object)
     return np.clip(exact, -_INT64, _INT64).astype(np.int64)

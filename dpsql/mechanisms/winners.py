@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from dpsql.privacy import noise
+from dpsql.kernel.accountant import Accountant
 
 Scores = Mapping[int, int]  # by group
 Standings = dict[int, int]  # of the winners: at least 1, and larger where the score seems larger
@@ -24,7 +24,12 @@ _DEVIATIONS = 3
 
 
 def by_noisy_max(
-    races: Sequence[Scores], places: int, cap: int, epsilon: Fraction, bar: int | None
+    draw: Accountant,
+    races: Sequence[Scores],
+    places: int,
+    cap: int,
+    epsilon: Fraction,
+    bar: int | None,
 ) -> Standings:
     """Fill each place with a noisy max among the groups that are left (Bhaskar et al.).
 
@@ -36,7 +41,7 @@ def by_noisy_max(
     for standing in range(places, 0, -1):
         running = [race for race in running if race]
         scores = [list(race.values()) for race in running]
-        chosen = noise.noisy_max_each(scores, cap, epsilon / places)
+        chosen = draw.noisy_max_each(scores, cap, epsilon / places)
         for race, index in zip(running, chosen, strict=True):
             if (group := list(race)[index]) == _NOBODY:
                 race.clear()
@@ -46,9 +51,9 @@ def by_noisy_max(
     return standings
 
 
-def noisy_totals(scores: Scores, limit: int, epsilon: Fraction) -> dict[int, int]:
+def noisy_totals(draw: Accountant, scores: Scores, limit: int, epsilon: Fraction) -> dict[int, int]:
     """ε-DP if one person moves the scores by at most `limit` in total."""
-    return dict(zip(scores, noise.laplace(list(scores.values()), limit, epsilon), strict=True))
+    return dict(zip(scores, draw.laplace(list(scores.values()), limit, epsilon), strict=True))
 
 
 def not_empty(noisy: Scores, bar: int, scale: float) -> Scores:

@@ -6,11 +6,10 @@ of the table; one who is not leaves it alone. So the count may spend the table's
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dpsql.privacy import noise
+from dpsql.kernel.accountant import Accountant
 
 _NATS = 10  # noise alone reaches the threshold with probability under exp(−10), or 5e-5
 _MARGIN = 2  # over ε. With it, a count of people is above its interval under 2.5% of the time
@@ -28,12 +27,7 @@ class LeftOut:
         return self.people >= self.threshold
 
 
-def released(people: int, epsilon: Fraction) -> LeftOut:
-    (noisy,) = count([people], 1, epsilon)
+def released(draw: Accountant, people: int, epsilon: Fraction) -> LeftOut:
+    (noisy,) = draw.parallel_laplace([people], 1, epsilon)
     most = min(max(0, noisy + math.floor(_MARGIN / epsilon)), _NEVER)
     return LeftOut(noisy, min(math.ceil(_NATS / epsilon), _NEVER), most)
-
-
-def count(people: Sequence[int], sensitivity: int, epsilon: Fraction) -> list[int]:
-    """A mechanism of its own, so that an audit can tell its draw from those that add up."""
-    return noise.laplace(people, sensitivity, epsilon)

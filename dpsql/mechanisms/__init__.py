@@ -1,0 +1,1 @@
+"""The mechanisms that a plan is made of. They draw noise only through an accountant."""
