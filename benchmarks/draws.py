@@ -18,8 +18,8 @@ from dpsql.answer import Answer
 from dpsql.audit.copies import Unrecorded
 from dpsql.curator.curator import Curator
 from dpsql.engines import Reading
+from dpsql.mechanisms.sums import MeasureSums
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.rounds import Measure
 from dpsql.session.local import LocalSession
 from dpsql.sql.trees import Expr
 
@@ -29,7 +29,7 @@ __all__ = ["Answer", "answers", "at_once"]
 def answers(
     connection: dpsql.Connection, sql: str, epsilon: float, delta: float, draws: int
 ) -> Iterator[Answer]:
-    """Every round is run anew for each answer, so bounds are learned afresh."""
+    """Every mechanism is run anew for each answer, so bounds are learned afresh."""
     results: dict[tuple[Expr, str], list[Row]] = {}
 
     def remembered(measure: Reading, query: Expr, *tables: Any) -> list[Row]:
@@ -55,7 +55,7 @@ def at_once(connection: dpsql.Connection, sql: str, epsilon: float, draws: int) 
     with _measuring(connection, repeated) as curator:
         plan = curator.plan(sql, [], Cost(epsilon, 0))
         (table,) = plan.tables
-        if table.keys or [type(step) for step in table.rounds] != [Measure]:
+        if table.keys or [type(each) for each in table.mechanisms] != [MeasureSums]:
             raise ValueError("The query must have no keys, and all its bounds must be declared.")
         many = replace(plan, tables=(replace(table, groups=((),) * draws),))
         return list(curator._run(many, curator._charged(many, Unrecorded())).rows)

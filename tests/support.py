@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -11,7 +12,11 @@ import pytest
 
 import dpsql
 from dpsql.audit.copies import Unrecorded
+from dpsql.curator import running
 from dpsql.kernel.accountant import Accountant
+from dpsql.kernel.table import PrivateTable
+from dpsql.kernel.vectors import Bounds, Vector
+from dpsql.mechanisms.table import Quantity
 from dpsql.privacy.accounting import Accounting, Cost
 
 BOUNDLESS = "[budget]\nepsilon = 1e12\ndelta = 0.5\n"
@@ -102,7 +107,7 @@ class World:
         return self.ask(sql, parameters, **cost).fetchall()
 
     def measure(self, query, *tables):
-        """The exact result of a round's SQL, with nothing kept from another."""
+        """The exact result of a statement, with nothing kept from another."""
         with self.curator._engine.reading() as measure:
             return measure(query, *tables)
 
@@ -143,6 +148,18 @@ def build(folder, tables, policy, budget=BOUNDLESS, server=None):
 def ample(accounting=Accounting.BASIC):
     """An accountant with more than any test spends."""
     return Accountant(Unrecorded(), accounting, Cost(1e12, 0.5), "")
+
+
+def run(table, engine, accounting=Accounting.BASIC):
+    """Run a noisy table's mechanisms, with a function in place of the engine."""
+    return running.run(table, PrivateTable(ample(accounting), table.rows, engine, ()))
+
+
+def quantity(shape, *ranges, whole=False, epsilon=1):
+    """One to which a person adds one row."""
+    return Quantity(
+        "x", Vector(shape, whole=whole, scaled=False), Bounds(ranges, 1), Fraction(epsilon)
+    )
 
 
 def one_table(whose, columns=""):

@@ -25,7 +25,7 @@ ROWS = (
 
 def test_smartnoise_200_a_repeated_aggregate_is_measured_once(make, spent):
     world, sql = make(ROWS.format(500), BOUNDED), f"SELECT {', '.join(['SUM(x)'] * 50)} FROM t"
-    assert len(world.plan(sql).tables[0].tallies) == 1
+    assert len(world.plan(sql).tables[0].quantities) == 1
     assert len(set(world.rows(sql, epsilon=1)[0])) == 1
     assert world.con.budget().spent.epsilon == 1
     assert sum(spent.epsilon) == pytest.approx(1)
@@ -36,7 +36,7 @@ def test_smartnoise_317_an_unbounded_sum_learns_a_bound_and_has_noise(make):
     first, second = (world.ask("SELECT SUM(y) FROM t", epsilon=1) for _ in range(2))
     assert "learned range" in first.notes[0]
     assert first.fetchall() != second.fetchall()
-    assert world.plan("SELECT SUM(y) FROM t").tables[0].tallies[1].epsilon < 1
+    assert world.plan("SELECT SUM(y) FROM t").tables[0].quantities[1].epsilon < 1
 
 
 def test_smartnoise_74_a_count_of_three_rows_is_always_one_row(make):

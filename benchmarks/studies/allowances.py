@@ -1,4 +1,4 @@
-"""Set a server's allowances against the time that the rounds take, and fit their constants.
+"""Set a server's allowances against the time that mechanisms take, and fit their constants.
 
     python -m benchmarks.studies.allowances [--rows 30000 3000000] [--scales 0.01 0.1 1]
         [--queries FOLDER] [--data FOLDER] [--engine postgres|spark] [--every N] [--cpu] [--fit]
@@ -32,12 +32,12 @@ from numpy.typing import NDArray
 import dpsql
 from benchmarks.data import policies, queries, tpch
 from benchmarks.engines.postgres_server import Server
+from dpsql.curator import running
 from dpsql.curator.curator import Curator
-from dpsql.curator.exact import rounds
 from dpsql.engines.duckdb.engine import DuckDBEngine
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.rounds import NoisyTable
 from dpsql.timing.allowance import Timetable
 from dpsql.timing.machine import calibrate
 from dpsql.timing.work import SECONDS, Unit, no_work
@@ -128,16 +128,16 @@ def placed(engine: str | None, work: Path, tables: Tables) -> Iterator[Path]:
 
 def spans(policy: Path, texts: Mapping[str, str], *, cpu: bool) -> Iterator[Span]:
     """Each query is asked once, as on a server."""
-    seconds, run = dict[str, float](), rounds.run
+    seconds, run = dict[str, float](), running.run
     clock = time.process_time if cpu else time.perf_counter
 
     def timed(table: NoisyTable, *rest: Any) -> Any:
         start = clock()
-        known = run(table, *rest)
+        released = run(table, *rest)
         seconds[table.name] = clock() - start
-        return known
+        return released
 
-    with closing(Curator(load(policy))) as curator, patch.object(rounds, "run", timed):
+    with closing(Curator(load(policy))) as curator, patch.object(running, "run", timed):
         engine, machine = curator._engine, calibrate(curator._engine, curator.schema, clock)
         if cpu and isinstance(engine, DuckDBEngine):
             machine = replace(machine, threads=1)

@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from dpsql.analysis.values.domains import Domain
 from dpsql.analysis.values.facts import Stored
+from dpsql.privacy.candidates import Spacing
 from dpsql.privacy.range import Range
-from dpsql.privacy.ruler import Spacing
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.trees import Expr

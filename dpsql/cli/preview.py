@@ -7,8 +7,8 @@ from dataclasses import replace
 from dpsql.analysis.syntax.statements import Query, classify
 from dpsql.answer import Answer, Row, listing
 from dpsql.errors import ProgrammingError
+from dpsql.inference.forecast import legend
 from dpsql.privacy.accounting import MAX_EPSILON
-from dpsql.rewrite.forecast import legend
 from dpsql.session.session import Session
 
 _MULTIPLES = (0.1, 0.2, 0.5, 1, 2, 5, 10)  # of the ε that is set

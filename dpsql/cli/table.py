@@ -12,7 +12,7 @@ from rich.text import Text
 
 from dpsql.answer import Answer, Interval
 from dpsql.cli.formats import printable, with_margin
-from dpsql.curator.intervals.faint import is_mostly_noise
+from dpsql.inference.intervals.low_signal import is_mostly_noise
 
 MAX_CELLS, MAX_CHARACTERS = 50_000, 2_000_000  # drawing more takes minutes
 

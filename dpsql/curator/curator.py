@@ -4,35 +4,34 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 from dpsql.analysis.analyse import analyse
 from dpsql.answer import Answer, Row, listing
+from dpsql.curator import running
 from dpsql.curator.attempt import charge
-from dpsql.curator.columns import noisy_data, without_intervals, without_rows, without_values
-from dpsql.curator.exact import rounds
-from dpsql.curator.intervals.margins import Margins
-from dpsql.curator.intervals.released import Released
-from dpsql.curator.notes.table import notes
+from dpsql.curator.explain import explain
 from dpsql.curator.overseer import UNWATCHED, Overseer
-from dpsql.curator.rehearsal import rehearse_rounds, require_zone
+from dpsql.curator.rehearsal import rehearse_statements, require_zone
 from dpsql.curator.sizes import limit_listed
-from dpsql.engines import Engine, Reading
+from dpsql.engines import Engine
 from dpsql.engines.opening import open_engine
 from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.engines.sandbox.sealed import Sealed
 from dpsql.errors import OperationalError, RefusedError, point_into
+from dpsql.inference.columns import noisy_data, without_intervals, without_rows, without_values
+from dpsql.inference.forecast import Preview, forecasts
+from dpsql.inference.intervals.margins import Margins
+from dpsql.inference.intervals.outputs import ReleasedOutput
+from dpsql.inference.notes import notes
 from dpsql.kernel.accountant import Accountant, Charges
+from dpsql.kernel.table import private_table
 from dpsql.ledger import Ledger, Payer
 from dpsql.policy.model import Policy
 from dpsql.policy.schema import fit
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.explain import explain
-from dpsql.rewrite.forecast import Preview, forecasts
 from dpsql.rewrite.plan import Plan
 from dpsql.rewrite.planner import plan
 from dpsql.sql.data import Data, Field
-from dpsql.sql.trees import Expr
 from dpsql.timing.allowance import Timetable
 from dpsql.timing.machine import Machine, calibrate
 
@@ -155,24 +154,25 @@ class Curator:
             each = planned.inputs[name := table.name]
             handed = [self._sandbox.heading(*pair, *noisy) for pair in each.handed.items()]
             translations[name] = self._engine.bind(each.rows, *handed)
-            rehearse_rounds(table, translations[name], handed, self._engine)
+            rehearse_statements(table, translations[name], handed, self._engine)
         require_zone(self._sandbox.heading("answer", planned.release, *noisy), self._sandbox)
         return translations
 
     def _run(
         self, planned: Plan, accountant: Accountant | None, overseer: Overseer = UNWATCHED
     ) -> Answer:
-        noisy, outputs, told = list[Data](), list[Released](), list(planned.notes)
+        noisy, outputs, told = list[Data](), list[ReleasedOutput](), list(planned.notes)
         for table in planned.tables:
             assert accountant is not None
             queries = planned.inputs[table.name].handed.items()
             inputs = [self._sandbox.table(name, query, *noisy) for name, query in queries]
-            with overseer.private_span(table.name), self._engine.reading() as measure:
-                known = rounds.run(table, partial(_with, inputs, measure), accountant)
-            data = noisy_data(table, known)
+            opened = private_table(accountant, table.rows, self._engine, inputs)
+            with overseer.private_span(table.name), opened as private:
+                released = running.run(table, private)
+            data = noisy_data(table, released)
             noisy.append(without_intervals(table, data))
-            outputs += (Released(table, known, data, output) for output in table.outputs)
-            told += notes(table, known)
+            outputs += (ReleasedOutput(table, released, data, output) for output in table.outputs)
+            told += notes(table, released)
         types, rows = self._sandbox.release(planned.release, *noisy, see=overseer.see)
         width, margins = len(planned.names), Margins(planned, outputs)
         return Answer(
@@ -182,7 +182,3 @@ class Curator:
             planned.cost,
             list(dict.fromkeys([*told, *margins.notes()])),
         )
-
-
-def _with(inputs: list[Data], measure: Reading, query: Expr, *tables: Data) -> list[Row]:
-    return measure(query, *inputs, *tables)

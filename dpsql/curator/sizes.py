@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dpsql.rewrite.rounds import NoisyTable
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.stops import TooLarge
 
 MAX_VALUES = 10_000_000  # groups times aggregates; each takes a draw of noise, or several

@@ -1,1 +1,1 @@
-"""From noisy terms to answers. All of it comes after the noise, so it decides accuracy only."""
+"""Estimates, intervals, forecasts and notes. From released values, so a fault cannot leak."""

@@ -1,4 +1,4 @@
-"""From a tally's noisy terms to feasible answers with 95% intervals.
+"""From a quantity's noisy terms to feasible answers with 95% intervals.
 
 Everything here is done after the noise, so nothing here can leak.
 """
@@ -21,7 +21,8 @@ from dpsql.inference.noisy import (
     feasible,
 )
 from dpsql.inference.pairs import of_pair, transposed
-from dpsql.mechanisms.tally import Tally, grids, noise_scale
+from dpsql.kernel.vectors import grids
+from dpsql.mechanisms.table import Quantity
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 
@@ -29,38 +30,40 @@ from dpsql.privacy.statistic import Statistic
 @np.errstate(all="ignore")  # groups that are NULL go through the same arithmetic
 def estimate(
     statistic: Statistic,
-    tally: Tally,
+    quantity: Quantity,
     terms: Sequence[Sequence[int]],
     draws: Sequence[int] | None = None,
     *,
     swapped: bool = False,
+    threshold: int = 0,
 ) -> Estimate:
     """An estimate for each group. `terms` has, for each noisy term, its value in each group.
 
-    `draws` says how many groups' terms were added up to make each, if not one.
+    `draws` says how many groups' terms were added up to make each, if not one. With a `threshold`
+    the terms are the votes that selected the groups, so none is under it.
     """
-    noisy = _in_rows(tally, terms, draws)
+    noisy = _in_rows(quantity, terms, draws)
     if statistic.paired:
         return of_pair(statistic, transposed(noisy) if swapped else noisy)
-    if tally.threshold:
-        return _votes(noisy, tally.threshold)
+    if threshold:
+        return _votes(noisy, threshold)
     return _ESTIMATORS[statistic](noisy)
 
 
 def unbiased(
-    statistic: Statistic, tally: Tally, terms: Sequence[Sequence[int]]
+    statistic: Statistic, quantity: Quantity, terms: Sequence[Sequence[int]]
 ) -> tuple[list[float], Range]:
     """Each group's count or sum before it is made feasible, and the signs that it can have."""
-    noisy = _in_rows(tally, terms, None)
+    noisy = _in_rows(quantity, terms, None)
     if statistic is Statistic.SUM:
-        return noisy.dot(_sum_weights(noisy)).tolist(), _signs(tally.values)
+        return noisy.dot(_sum_weights(noisy)).tolist(), _signs(quantity.values)
     return noisy.count.tolist(), Range(0, MOST_ROWS)
 
 
 @np.errstate(all="ignore")
-def expected_margin(statistic: Statistic, tally: Tally, terms: int) -> float:
+def expected_margin(statistic: Statistic, quantity: Quantity, terms: int) -> float:
     """The 95% margin of a count or a sum. Of a mean or a variance, the most it can be × n."""
-    noisy = _in_rows(tally, [[0]] * terms, None)
+    noisy = _in_rows(quantity, [[0]] * terms, None)
     if statistic is Statistic.SUM:
         return noisy.margin(_sum_weights(noisy)).item()
     if statistic.additive or statistic is Statistic.PEOPLE:
@@ -70,14 +73,14 @@ def expected_margin(statistic: Statistic, tally: Tally, terms: int) -> float:
 
 
 def _in_rows(
-    tally: Tally, terms: Sequence[Sequence[int]], draws: Sequence[int] | None
+    quantity: Quantity, terms: Sequence[Sequence[int]], draws: Sequence[int] | None
 ) -> NoisyTerms:
-    found = grids(tally)
-    axes = [Axis(g.offset, g.row / g.factor, r) for g, r in zip(found, tally.ranges, strict=True)]
+    found, ranges = grids(quantity.vector, quantity.bounds), quantity.bounds.ranges
+    axes = [Axis(g.offset, g.row / g.factor, r) for g, r in zip(found, ranges, strict=True)]
     row = found[0].row
     in_rows = [np.array(term, float) / float(row) for term in terms]
     sizes = np.ones(len(terms[0])) if draws is None else np.array(draws, float)
-    return NoisyTerms(in_rows, noise_scale(tally) / row, sizes, 1 / row, axes, bool(tally.rho))
+    return NoisyTerms(in_rows, quantity.scale / row, sizes, 1 / row, axes, bool(quantity.rho))
 
 
 def _count(noisy: NoisyTerms) -> Estimate:

@@ -1,236 +1,203 @@
-"""Learn a bound that the owner did not declare.
+"""Bounds estimation: find a range or an L1 contribution bound that the owner did not declare.
 
-The input is a histogram in which each person is counted once, by the bins of their smallest and
-their largest value. Bin 0 holds zero, and bin ±b the magnitudes up to `edge(b)`.
+    5,000 people whose totals lie between 1 and 900, and one at 10³⁰  →  a bound near 900
+
+Noisy counts of the people set the ε and the prior of a noisy max over a histogram's bins. ε that
+the estimation does not spend passes to the quantity's own measurement.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from itertools import accumulate
 
-from dpsql.kernel.accountant import Accountant
+from dpsql.kernel.contributions import Contributions, Norms
+from dpsql.kernel.distinct import DistinctCounts
+from dpsql.kernel.histograms import Extremes, Histogram
+from dpsql.kernel.lookahead import NormsAndSums, limits
+from dpsql.kernel.table import PrivateTable
+from dpsql.kernel.vectors import Shape
+from dpsql.mechanisms import hints, histograms
+from dpsql.mechanisms.draft import Draft
+from dpsql.mechanisms.table import Mechanism, Meter, NoisyTable, Output, Quantity, Released
+from dpsql.mechanisms.words import share
 from dpsql.privacy.range import Range
-
-BINS_PER_OCTAVE = 8
-BIN_OF_ONE = 128 * BINS_PER_OCTAVE + 1
-LAST_BIN = 2 * BIN_OF_ONE  # all that is too large to be a bound
-
-Histogram = Mapping[tuple[int, int], int]
-
-_PERSON = 2**28  # one person, in the integers that scores are counted in
-
-# Shares of the most that a lesson may spend. What it does not need goes to the noise.
-_HEAD_COUNTS = (Fraction(1, 40), Fraction(1, 10))  # the second if the first finds few people
-_LEAST, _USUAL = Fraction(3, 40), Fraction(3, 8)  # for the choice; more if people are few
-
-# Evidence, as people × ε.
-_SEEN = 8  # noise alone gives a count this large once in 6,000 times
-_FAINT = 12  # below this a bound far too large would be chosen now and then
-_SURE = 40  # below this the prior can outweigh the data
-_AMPLE = 80
-
-_AGAINST_SIGNS = 2.5  # nats
+from dpsql.sql.trees import Expr
 
 _TRUSTED = 10  # rows
-_LOOSE = 3  # a declared limit is given up only for one that is this many times smaller
-_MODEST = 100  # rows, up to which a declared limit stands when there are too few people to test it
-
-
-@dataclass(frozen=True)
-class Search:
-    """The bounds to choose among, as powers of two."""
-
-    lowest: int
-    highest: int
-    doubt: float  # nats against a bound for each octave that it lies from 1
-
-
-ROW_LIMITS = Search(0, 30, 0.7)
-SUM_LIMITS = Search(-20, 30, 0.35)
-INTEGERS = Search(0, 127, 0.25)
-NUMBERS = Search(-127, 127, 0.25)
-
-
-@dataclass(frozen=True)
-class Learned:
-    values: Range
-    sure: bool
-    heads: int  # a noisy count of the people who are not zero
-    spent: Fraction
-
-
-def edge(bin_: int) -> float:
-    return bin_ and math.copysign(2 ** ((abs(bin_) - BIN_OF_ONE) / BINS_PER_OCTAVE), bin_)
-
-
-def learn(
-    draw: Accountant,
-    people: Histogram,
-    search: Search,
-    epsilon: Fraction,
-    *,
-    spare: Fraction,
-    both_ends: bool,
-) -> Learned:
-    """A range that holds nearly everybody. ε-DP for adding or removing one count.
-
-    `spare` is how many people are better clipped than paid for with noise. The range is
-    symmetric about zero unless `both_ends` are wanted and there are people enough. Released
-    values alone decide how much of ε is `spent`.
-    """
-    counts = _magnitudes(people, search)
-    (heads,), spent, share = _count_heads(draw, [sum(counts.values())], epsilon)
-    if heads <= 0 and share >= 10:
-        top = edge(min(counts))
-        return Learned(Range(-top, top), False, heads, spent)
-    both_ends = both_ends and heads * (epsilon - spent) >= 2 * _FAINT  # else one end takes all
-    choice = _to_choose(heads, spare, epsilon, (epsilon - spent) / Fraction(2 + both_ends, 2))
-    top, spent = _magnitude(draw, counts, search, heads, choice, spare), spent + choice
-    near_end = min(max(choice / 2, epsilon * _LEAST), epsilon - spent) * both_ends
-    low, high = _near_end(draw, people, top, heads, near_end) if near_end else (-top, top)
-    return Learned(Range(edge(low), edge(high)), can_learn(heads, choice), heads, spent + near_end)
-
-
-def tighten(
-    draw: Accountant,
-    people: Histogram,
-    search: Search,
-    epsilon: Fraction,
-    *,
-    spare: Fraction,
-    declared: float,
-) -> Learned:
-    """The same for a limit that is declared, which stands unless it proves far too loose."""
-    counts = _magnitudes(people, search)
-    near = sum(count for bin_, count in counts.items() if edge(bin_) * _LOOSE > declared)
-    (far, near), spent, share = _count_heads(draw, [sum(counts.values()) - near, near], epsilon)
-    heads = far + near
-    if near * share < _SEEN and (heads * share >= _SEEN or declared > _MODEST):
-        choice = _to_choose(heads, spare, epsilon, epsilon - spent)
-        found, spent = edge(_magnitude(draw, counts, search, heads, choice, spare)), spent + choice
-        sure = can_learn(heads, choice)
-        found *= 1 if sure else _LOOSE  # an unsure bound tends to be low
-        if found * _LOOSE <= declared:
-            return Learned(Range(-found, found), sure, heads, spent)
-    return Learned(Range(-declared, declared), True, heads, spent)
-
-
-def again(
-    draw: Accountant, people: Histogram, epsilon: Fraction, *, spare: Fraction, heads: int
-) -> Learned:
-    """Another limit on people whose `heads` have been counted."""
-    choice = _to_choose(heads, spare, epsilon, epsilon)
-    top = edge(_magnitude(draw, _magnitudes(people, SUM_LIMITS), SUM_LIMITS, heads, choice, spare))
-    return Learned(Range(-top, top), can_learn(heads, choice), heads, choice)
-
-
-def spare_people(groups: int, epsilon: Fraction) -> Fraction:
-    """Raising a bound adds noise in every group, and pays only while more people are above it."""
-    return 2 * groups / epsilon
+_ONE_BOUND, _ALL_BOUNDS = Fraction(2, 5), Fraction(3, 5)  # the most, of a quantity's ε
+# A sum whose L1 bound is estimated next is clipped there, so its range need only place the grid.
+_ROOM_FOR_SUMS = 64
+# Looking ahead gives a row for each group and bound, and takes a pass for each vector.
+_GROUPS_AHEAD, _VECTORS_AHEAD = 1000, 6
 
 
 def is_trusted(declared: float | None) -> bool:
-    """Whether a limit on a person's rows is declared, and too low to be far too loose."""
+    """Whether a bound on a person's rows is declared, and too low to be far too loose."""
     return declared is not None and declared <= _TRUSTED
 
 
-def usual_cost(epsilon: Fraction, *, declared: bool) -> Fraction:
-    """About what a lesson spends when people are many, and a declared limit stands."""
-    return epsilon * (_HEAD_COUNTS[0] + (0 if declared else _USUAL))
+def plan(draft: Draft) -> None:
+    source, ranges, values, l1 = draft.aggregation.source, list[Unknown](), {}, dict[int, Unknown]()
+    for n in (n for statement in draft.sums for n in statement.vectors):
+        quantity, operands = draft.quantities[n], draft.users(n)[0].operand.parts
+        known, shape = quantity.bounds.ranges, quantity.shape
+        axes = [axis for axis, each in enumerate(known) if shape.needs_range and not each.finite]
+        if not (count := len(axes) + (not is_trusted(quantity.bounds.l1))):
+            continue
+        most = quantity.share * min(_ONE_BOUND, _ALL_BOUNDS / count)
+        for axis, operand in ((axis, operands[axis]) for axis in axes):
+            search = histograms.INTEGERS if operand.whole else histograms.NUMBERS
+            hint = hints.range_declaration(source, operand)
+            both_ends = shape is not Shape.SUM and known[axis] == Range()
+            ranges.append(Unknown(n, most, search, hint, operand.values, both_ends, axis))
+            values[len(ranges)] = operand.value
+        if not is_trusted(quantity.bounds.l1):
+            search = histograms.SUM_BOUNDS if quantity.bounds_amount else histograms.ROW_BOUNDS
+            l1[n] = Unknown(n, most, search, hints.limit_declaration(source))
+        draft.quantities[n] = replace(quantity, share=quantity.share - most * count)
+        draft.estimated.add(n)
+    if ranges:
+        draft.mechanisms.append(EstimateRanges(tuple(ranges), Extremes(draft.rows, values)))
+    for statement in draft.sums:
+        numbers = tuple(n for n in statement.vectors if n in l1)
+        if unknowns := tuple(l1[n] for n in numbers):
+            if not isinstance(statement, Contributions):
+                draft.mechanisms.append(EstimateL1(unknowns, DistinctCounts(statement)))
+                continue
+            groups = len(draft.groups or ())
+            few = len(statement.scaled) <= _VECTORS_AHEAD and groups <= _GROUPS_AHEAD
+            ahead = NormsAndSums(statement, numbers) if few and not draft.keeps_steps else None
+            draft.mechanisms.append(EstimateL1(unknowns, Norms(statement, numbers), ahead))
 
 
-def can_learn(heads: int, epsilon: Fraction) -> bool:
-    return heads * epsilon >= _SURE
+@dataclass(frozen=True)
+class Unknown:
+    """One bound to estimate."""
+
+    quantity: int
+    epsilon: Fraction  # the most
+    search: histograms.Search
+    declaration: str | None  # what the owner could write to make it needless
+    within: Range = field(default_factory=Range)  # what is known of it already
+    both_ends: bool = False
+    axis: int = 0  # 1 for the second value of a pair
+
+    def keep(self, quantity: Quantity, found: histograms.Estimate, released: Released) -> None:
+        left = self.epsilon - found.spent
+        released.quantities[self.quantity] = replace(quantity, share=quantity.share + left)
+        if not found.sure and not self.within.finite:
+            released.unsure.setdefault(self.quantity, []).append(self.declaration)
 
 
-def magnitude_scores(counts: list[int], spare: int, price: int, free: int) -> list[int]:
-    """Score each bin as the top of the best window of bins that ends there.
+@dataclass(frozen=True)
+class _Estimation(Mechanism):
+    unknowns: tuple[Unknown, ...]
 
-    A window loses a person for everybody below it, one for everybody above it past the first
-    `spare`, and `price` for each bin of its width past the first `free`. Without the window's
-    foot, the price alone would drive the choice to the lowest bin when people are few.
+    def remarks(self, table: NoisyTable, output: Output) -> Iterable[str]:
+        if any(each.quantity == output.quantity for each in self.unknowns) and not output.quantile:
+            yield "more if people are few, as learning a bound then takes more of ε"
 
-    A new person is above a window, below it or in it, so they lower its score by at most one
-    person and never raise it. The same then holds for the best of several windows.
-    """
-    scores, above, width = [], sum(counts), 0
-    for count, below in zip(counts, accumulate([0] * (free + 1) + counts), strict=False):
-        width, above = min(below * _PERSON, width + price), above - count
-        scores.append(-width - max(0, above - spare) * _PERSON)
-    return scores
+    def _lines(self, table: NoisyTable) -> Iterator[str]:
+        for each in self.unknowns:
+            n = each.quantity
+            yield f"  quantity {n}, {table.quantities[n].label}: up to {share(each.epsilon)}"
+        yield "  sensitivity 1 (each person is in one bin), noisy counts and a noisy max"
+        yield "  what is not needed of that ε goes to the quantity"
 
-
-def _magnitudes(people: Histogram, search: Search) -> dict[int, int]:
-    """The people in each bin of the search, in order."""
-    first, last = (BIN_OF_ONE + end * BINS_PER_OCTAVE for end in (search.lowest, search.highest))
-    counts = dict.fromkeys(range(first, last + 1), 0)
-    for (low, high), count in people.items():
-        if 0 < (size := max(abs(low), abs(high))) <= last:  # zeros fit any bound, so say nothing
-            counts[max(size, first)] += count
-    return counts
+    def _usually(self, quantities: dict[int, Quantity], tested: set[int]) -> dict[int, Quantity]:
+        found = dict(quantities)
+        for each in self.unknowns:
+            n = each.quantity
+            left = each.epsilon - histograms.usual_cost(each.epsilon, declared=n in tested)
+            found[n] = replace(found[n], share=found[n].share + left)
+        return found
 
 
-def _count_heads(
-    draw: Accountant, counts: list[int], epsilon: Fraction
-) -> tuple[list[int], Fraction, Fraction]:
-    """Noisy counts of disjoint sets of people, what they cost, and the ε of their noise."""
-    spent = Fraction(0)
-    for share in (epsilon * part for part in _HEAD_COUNTS):
-        noisy, spent = draw.laplace(counts, 1, share), spent + share
-        if sum(noisy) * share >= _SEEN * len(counts):
-            break
-    return noisy, spent, share
+@dataclass(frozen=True)
+class EstimateRanges(_Estimation):
+    statement: Extremes
+
+    def run(self, private: PrivateTable, released: Released) -> None:
+        for number, each in enumerate(self.unknowns, 1):
+            quantity, people = released.quantities[each.quantity], Histogram(self.statement, number)
+            spare = histograms.spare_people(len(released.groups), quantity.epsilon + each.epsilon)
+            if quantity.shape.ranked:  # its range adds no noise, so nobody is better clipped
+                spare = Fraction(0)
+            found = histograms.estimate(
+                private, people, each.search, each.epsilon, spare, each.both_ends
+            )
+            values = each.within if each.within.finite and not found.sure else found.values
+            each.keep(_with_range(quantity, values, each), found, released)
+
+    def explain(self, table: NoisyTable) -> Iterator[str]:
+        yield from ["learn ranges:", *self._lines(table), *table.shown(self.statement.template)]
+
+    def foresee(self, table: NoisyTable, meter: Meter) -> None:
+        histograms.foresee(meter, self.statement.template, len(self.unknowns))
+
+    def expected(self, table: NoisyTable, quantities: dict[int, Quantity]) -> dict[int, Quantity]:
+        return self._usually(quantities, set())
 
 
-def _to_choose(heads: int, spare: Fraction, epsilon: Fraction, most: Fraction) -> Fraction:
-    """Enough to find the people, and to tell their tail to within half of those who are spare."""
-    for_tail = min(epsilon * _USUAL, 2 / spare) if spare else epsilon * _USUAL
-    return min(max(epsilon * _LEAST, for_tail, Fraction(_AMPLE, max(heads, 1))), most)
+@dataclass(frozen=True)
+class EstimateL1(_Estimation):
+    statement: Norms | DistinctCounts
+    ahead: NormsAndSums | None = None  # to be run instead, as it may spare the sums their own read
+
+    def run(self, private: PrivateTable, released: Released) -> None:
+        groups = len(released.groups)
+        statement = self.ahead if self.ahead and groups <= _GROUPS_AHEAD else self.statement
+        bounds = released.bounds(statement.of.vectors)
+        for each in self.unknowns:
+            quantity = released.quantities[n := each.quantity]
+            people, declared = Histogram(statement, n, bounds), quantity.bounds.l1
+            spare = histograms.spare_people(groups, quantity.epsilon + each.epsilon)
+            if declared is None:
+                found = histograms.estimate(private, people, each.search, each.epsilon, spare)
+            else:
+                found = histograms.tighten(
+                    private, people, each.search, each.epsilon, spare, declared
+                )
+            released.people[n], l1 = found.people, found.values.high
+            if quantity.shape.of_people:
+                l1 = min(l1, max(1, groups))
+            l1 = l1 if quantity.bounds_amount else math.floor(l1)
+            each.keep(quantity.with_bounds(l1=l1), found, released)
+
+    def explain(self, table: NoisyTable) -> Iterator[str]:
+        yield from ["learn limits on a person:", *self._lines(table)]
+        if self.ahead:
+            yield "  it also adds up what the next measurement would give under likely limits"
+        opened = {n: each.with_bounds(l1=None) for n, each in table.quantities.items()}
+        yield from table.shown(self._sql, opened)
+
+    def foresee(self, table: NoisyTable, meter: Meter) -> None:
+        instead, tried = (self.statement.template, limits()) if self.ahead else (None, None)
+        histograms.foresee(meter, self._sql, len(self.unknowns), instead=instead, table=tried)
+
+    def expected(self, table: NoisyTable, quantities: dict[int, Quantity]) -> dict[int, Quantity]:
+        return self._usually(quantities, self._tested(table))
+
+    def remarks(self, table: NoisyTable, output: Output) -> Iterable[str]:
+        if output.quantity in self._tested(table) and not output.quantile:
+            yield "less if max_rows proves far too loose"
+        yield from super().remarks(table, output)
+
+    @property
+    def _sql(self) -> Expr:
+        return (self.ahead or self.statement).template
+
+    def _tested(self, table: NoisyTable) -> set[int]:
+        """The quantities whose bound is declared."""
+        return {u.quantity for u in self.unknowns if table.quantities[u.quantity].bounds.l1}
 
 
-def _magnitude(
-    draw: Accountant,
-    counts: Mapping[int, int],
-    search: Search,
-    heads: int,
-    epsilon: Fraction,
-    spare: Fraction,
-) -> int:
-    # The prior falls as bound ** -slope: steeply if there are people enough to hold it back.
-    evidence = heads * epsilon
-    slope = max(min(evidence / 16, max(Fraction(4), 3 * spare * epsilon)), Fraction(7, 4))
-    nat = _PERSON / (epsilon * BINS_PER_OCTAVE)  # for each octave, as a score for each bin
-    price = round(nat * slope * Fraction(math.log(2)))
-    downward = round(nat * Fraction(search.doubt))
-    # A bound that is too low loses the answer at worst, but one too high has no such limit.
-    upward = max(downward, round(nat / 2) if evidence < _FAINT else 0)
-    free = 2 * BINS_PER_OCTAVE if evidence < _FAINT else 0  # so few could not pay for their spread
-    spared = min(int(spare), max(heads, 0) // 10)
-    scores = magnitude_scores(list(counts.values()), spared, price, free)
-    doubts = (max(upward * (bin_ - BIN_OF_ONE), downward * (BIN_OF_ONE - bin_)) for bin_ in counts)
-    scores = [score - doubt for score, doubt in zip(scores, doubts, strict=True)]
-    return list(counts)[draw.noisy_max(scores, _PERSON, epsilon)]
-
-
-def _near_end(
-    draw: Accountant, people: Histogram, top: int, heads: int, epsilon: Fraction
-) -> tuple[int, int]:
-    """Choose among ranges with one end at ±top. A person costs each range that misses them 1.
-
-    Few columns have both signs, so the prior is against that, but by no more than a fiftieth of
-    the people would outweigh.
-    """
-    against_signs = min(_AGAINST_SIGNS, float(heads * epsilon / 50))
-    inner = [top - gap for gap in (2, 4, 8) if top - gap > 0]
-    ends = [-top, *(-end for end in inner[2:]), 0, *inner]
-    ranges = sorted({(end, top) for end in ends} | {(-top, -end) for end in ends})
-    scores = []
-    for low, high in ranges:
-        # A bin is named by its outer edge, so a range's inner end leaves out the bin of its name.
-        first, last = low + (low > 0), high - (high < 0)
-        missed = sum(n for (least, most), n in people.items() if least < first or most > last)
-        nats = math.log((edge(high) - edge(low)) / edge(top)) + against_signs * (low < 0 < high)
-        scores.append(-missed * _PERSON - round(Fraction(nats) * _PERSON / epsilon))
-    return ranges[draw.noisy_max(scores, _PERSON, epsilon)]
+def _with_range(quantity: Quantity, estimated: Range, unknown: Unknown) -> Quantity:
+    room = _ROOM_FOR_SUMS if quantity.bounds_amount and quantity.bounds.l1 is None else 1
+    low, high = estimated.low * room, estimated.high * room
+    whole = unknown.search == histograms.INTEGERS
+    ranges = list(quantity.bounds.ranges)
+    found = Range(math.trunc(low), math.trunc(high)) if whole else Range(low, high)
+    ranges[unknown.axis] = found.within(unknown.within)
+    return quantity.with_bounds(ranges=tuple(ranges), room=room)

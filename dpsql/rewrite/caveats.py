@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from dpsql.analysis.analyse import Analysis
 from dpsql.analysis.syntax.calls import Call, is_aggregate
-from dpsql.rewrite.rounds import NoisyTable
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.sql.views import reached
 
 

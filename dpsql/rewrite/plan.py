@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from dpsql.analysis.aggregation import Work
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr
 
 
 @dataclass(frozen=True)
 class Input:
-    """What the rounds of one noisy table read."""
+    """What the statements of one noisy table read."""
 
     rows: Expr  # the private rows, with all that is computed on each
     handed: Mapping[str, Expr]  # tables for the engine, as queries on public and earlier noisy ones

@@ -1,21 +1,21 @@
 """Split a query's cost among its noisy tables, in exact fractions that add up to it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 from sqlglot import exp
 
-from dpsql.analysis.aggregation import Aggregation
+from dpsql.analysis.aggregation import Aggregation, Work
 from dpsql.analysis.analyse import Analysis
-from dpsql.mechanisms.gaussian import Concentrated, Converted
+from dpsql.mechanisms.gaussian import has_many_cells
+from dpsql.mechanisms.partitions import selects_groups
+from dpsql.mechanisms.rates import Concentrated, Converted
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.privacy.accounting import Accounting, Cost, exact
 from dpsql.rewrite.caveats import caveats
 from dpsql.rewrite.intervals.release import add_traces
 from dpsql.rewrite.plan import Input, Plan
-from dpsql.rewrite.rounds import CountLeftOut, NoisyTable
-from dpsql.rewrite.rows import input_rows, left_out
-from dpsql.rewrite.tables import has_many_cells, noisy_table, selects_groups
+from dpsql.rewrite.tables import noisy_table
 from dpsql.sql.trees import Expr, column, columns_in, named, select
 from dpsql.sql.views import Views, names_in, sources_in, with_views
 
@@ -35,7 +35,10 @@ def plan(analysis: Analysis, offer: Cost, accounting: Accounting, keeps_steps: b
             dict.fromkeys(n for each in aggregations for n in sources_in(each.source.rows))
         ),
         tables=tables,
-        inputs={each.name: _input(each, views) for each in aggregations},
+        inputs={
+            t.name: _input(t.rows.sql, views, a.source.work)
+            for a, t in zip(aggregations, tables, strict=True)
+        },
         release=release,
         names=analysis.names,
         with_intervals=traced,
@@ -51,22 +54,19 @@ def _tables(
     wide = [not concentrated and offer.delta > 0 and has_many_cells(a) for a in aggregations]
     claims = _SELECTION_WEIGHT * sum(map(selects_groups, aggregations)) + sum(wide)
     delta = exact(offer.delta) / max(1, claims)
-    tables = []
-    for each, weight, is_wide in zip(aggregations, weights, wide, strict=True):
-        share = epsilon * Fraction(weight, sum(weights))
-        rate = Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None
-        table = noisy_table(each, share, delta * _SELECTION_WEIGHT, rate, keeps_steps)
-        if each.source.work.leaves_out:
-            count = CountLeftOut(left_out(each.source), share)
-            table = replace(table, rounds=(count, *table.rounds))
-        tables.append(table)
-    return tuple(tables)
+    return tuple(
+        noisy_table(
+            each,
+            epsilon * Fraction(weight, sum(weights)),
+            delta * _SELECTION_WEIGHT,
+            Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None,
+            keeps_steps,
+        )
+        for each, weight, is_wide in zip(aggregations, weights, wide, strict=True)
+    )
 
 
-def _input(aggregation: Aggregation, views: Views) -> Input:
-    operands = [part for each in aggregation.aggregates for part in each.operand.parts]
-    values = [tree for each in operands for tree in (each.value, each.distinct) if tree]
-    rows = input_rows(aggregation, {f"value_{n}": value for n, value in enumerate(values)})
+def _input(rows: exp.Select, views: Views, work: Work) -> Input:
     used, handed = columns_in([rows]), {}
     steps = {step.alias for step in rows.ctes}
     for name in (name for name in names_in(rows) if name not in steps):
@@ -74,4 +74,4 @@ def _input(aggregation: Aggregation, views: Views) -> Input:
         wanted = dict.fromkeys(c.name for c in used if c.text("table") in aliases)
         items: list[Expr] = [column(each) for each in wanted] or [named(exp.Null(), "nothing")]
         handed[name] = with_views(select(items, name), views)
-    return Input(rows, handed, aggregation.source.work)
+    return Input(rows, handed, work)

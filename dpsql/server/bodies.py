@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from dpsql.inference.forecast import Preview
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.forecast import Preview
 from dpsql.sql import data
 
 MAX_PREVIEWS = 16

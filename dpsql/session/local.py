@@ -11,10 +11,10 @@ from dpsql.answer import Answer
 from dpsql.curator.attempt import attempt
 from dpsql.curator.curator import Curator
 from dpsql.engines.opening import open_engine
+from dpsql.inference.forecast import Preview
 from dpsql.ledger import Ledger
 from dpsql.policy.load import load
 from dpsql.privacy.accounting import Cost, changed
-from dpsql.rewrite.forecast import Preview
 from dpsql.session.catalog import catalog_of
 from dpsql.session.service import QueryService
 from dpsql.session.session import Result, Session

@@ -9,9 +9,9 @@ from dpsql.analysis.syntax.parse import as_literals
 from dpsql.analysis.syntax.statements import Explain, Query
 from dpsql.answer import Answer
 from dpsql.errors import NotSupportedError
+from dpsql.inference.forecast import Preview
 from dpsql.ledger import Entry
 from dpsql.privacy.accounting import Accounting, Budget, Cost, changed
-from dpsql.rewrite.forecast import Preview
 from dpsql.session import wire
 from dpsql.session.client import Client, NotFound
 from dpsql.session.session import Session

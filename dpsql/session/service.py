@@ -8,9 +8,9 @@ from dpsql.answer import Answer
 from dpsql.curator.curator import Curator
 from dpsql.curator.overseer import UNWATCHED, Overseer
 from dpsql.errors import RefusedError
+from dpsql.inference.forecast import Preview
 from dpsql.ledger import Payer
 from dpsql.privacy.accounting import Cost
-from dpsql.rewrite.forecast import Preview
 
 
 @dataclass(frozen=True)

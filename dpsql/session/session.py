@@ -7,9 +7,9 @@ from typing import TypeVar
 from dpsql.analysis.syntax.statements import Explain, Query, Set, classify
 from dpsql.answer import Answer
 from dpsql.errors import RefusedError
+from dpsql.inference.forecast import Preview
 from dpsql.ledger import Records
 from dpsql.privacy.accounting import Cost, changed
-from dpsql.rewrite.forecast import Preview
 from dpsql.session.catalog import Catalog
 
 Result = TypeVar("Result")

@@ -7,9 +7,9 @@ from typing import Any
 
 from dpsql import errors
 from dpsql.answer import Answer, cells_from_json, cells_to_json
+from dpsql.inference.forecast import Forecast, Preview, unknowns
 from dpsql.ledger import Entry
 from dpsql.privacy.accounting import Accounting, Budget, Cost
-from dpsql.rewrite.forecast import Forecast, Preview, unknowns
 from dpsql.session.catalog import Catalog, ListedColumn, ListedTable
 from dpsql.sql.data import Field
 from dpsql.tagged import tagged, untagged

@@ -1,4 +1,4 @@
-"""The time that a server allows for the rounds of each noisy table."""
+"""The time that a server allows for the mechanisms of each noisy table."""
 
 import math
 from collections.abc import Mapping
@@ -9,15 +9,15 @@ from dpsql.engines.sandbox.sandbox import Sandbox
 from dpsql.engines.translation.engine import TranslatingEngine
 from dpsql.errors import RefusedError
 from dpsql.kernel.accountant import warm_up
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.policy.schema import Schema
 from dpsql.rewrite.plan import Plan
-from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr
 from dpsql.sql.views import names_in
 from dpsql.timing.machine import Machine
+from dpsql.timing.mechanisms import count
 from dpsql.timing.queries import Estimator
 from dpsql.timing.relations import Relation
-from dpsql.timing.rounds import Rounds
 from dpsql.timing.tables import Tables
 from dpsql.timing.work import ENGINES, IN_PYTHON, SECONDS, Unit, Work, no_work
 
@@ -52,11 +52,8 @@ class Timetable:
             handed = {name: self._handed(query, noisy) for name, query in queries.items()}
             work[Unit.SPAN] = 1
             work[Unit.CELL] = sum(handed[n].rows * len(q.expressions) for n, q in queries.items())
-            rounds = Rounds(
-                table, handed, work, self._estimator(work, planned.inputs[table.name].work)
-            )
-            rounds.count()
-            noisy[table.name] = _released(table, rounds.groups)
+            estimator = self._estimator(work, planned.inputs[table.name].work)
+            noisy[table.name] = _released(table, count(table, handed, work, estimator))
         return found
 
     def seconds(self, work: Work) -> float:

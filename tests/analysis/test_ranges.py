@@ -55,7 +55,7 @@ def world(make):
 
 
 def derived(world, value, where="true"):
-    return world.plan(f"SELECT SUM({value}) FROM t WHERE {where}").tables[0].tallies[1].values
+    return world.plan(f"SELECT SUM({value}) FROM t WHERE {where}").tables[0].quantities[1].values
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 from support import one_table
 
 import dpsql
-from dpsql.rewrite import planner
+from dpsql.kernel.rows import Rows
 from dpsql.sql.trees import template, to_sql
 
 SHARE = "SELECT room, COUNT(*) / (SELECT COUNT(*) FROM visits) FROM visits GROUP BY 1"
@@ -46,7 +46,9 @@ def test_a_query_that_only_names_private_rows_in_an_unused_cte_is_free(club):
 )
 def test_a_person_is_looked_up_only_where_the_query_does_not_bring_them(club, rows, lookups):
     (table,) = club.plan(f"SELECT COUNT(*) FROM {rows}").tables
-    (step,) = (step for step in table.rounds[-1].sql.ctes if step.alias == "input")
+    (step,) = (
+        step for step in table.mechanisms[-1].statement.template.ctes if step.alias == "input"
+    )
     assert to_sql(step).count("SELECT DISTINCT") == lookups
 
 
@@ -62,14 +64,17 @@ def test_a_person_is_looked_up_only_where_the_query_does_not_bring_them(club, ro
     ],
 )
 def test_the_limit_on_a_person_follows_the_joins(club, rows, limit):
-    assert club.plan(f"SELECT COUNT(*) FROM {rows}").tables[0].tallies[1].rows == limit
+    assert club.plan(f"SELECT COUNT(*) FROM {rows}").tables[0].quantities[1].bounds.l1 == limit
 
 
 def test_a_row_with_no_id_is_scaled_once_a_join_can_repeat_it(club):
     assert (
-        not club.plan("SELECT COUNT(*) FROM (FROM poll WHERE mark > 1)").tables[0].tallies[1].scaled
+        not club.plan("SELECT COUNT(*) FROM (FROM poll WHERE mark > 1)")
+        .tables[0]
+        .quantities[1]
+        .vector.scaled
     )
-    assert club.plan("SELECT COUNT(*) FROM poll, rooms").tables[0].tallies[1].scaled
+    assert club.plan("SELECT COUNT(*) FROM poll, rooms").tables[0].quantities[1].vector.scaled
 
 
 @pytest.mark.parametrize(
@@ -171,7 +176,7 @@ def test_ids_as_text_and_as_numbers_are_not_mixed(make):
 
 
 def test_sql_that_the_engine_cannot_bind_is_refused_before_the_charge(club, monkeypatch):
-    monkeypatch.setattr(planner, "input_rows", lambda *_: template("SELECT no_such_function(1)"))
+    monkeypatch.setattr(Rows, "sql", template("SELECT no_such_function(1)"))
     before = club.con.budget()
     with pytest.raises(dpsql.RefusedError, match="DuckDB cannot run"):
         club.ask("SELECT COUNT(*) FROM members")

@@ -15,12 +15,12 @@ from dpsql.audit import audit as audits
 from dpsql.audit import people
 from dpsql.audit.trials import TRIALS
 from dpsql.curator import curator
-from dpsql.curator.exact import rounds
-from dpsql.kernel import accountant, noise
+from dpsql.kernel import accountant, noise, ranks, rows, sums, terms
 from dpsql.kernel.calibration import LaplaceThreshold
-from dpsql.mechanisms import bounds, quantiles, split_votes, tally
+from dpsql.kernel.histograms import LAST_BIN, ChooseMagnitude
+from dpsql.kernel.partitions import Votes
+from dpsql.mechanisms import histograms, partitions
 from dpsql.policy.load import load
-from dpsql.rewrite import rows, terms, votes
 
 TABLE = "SELECT 1 AS id, 'a' AS g, 'k' AS k, 1.5::DOUBLE AS x, 1.5::DOUBLE AS y"
 COLUMNS = 'columns = { g = { values = ["a", "b", "c"] }, x = { min = 0, max = 100 } }'
@@ -71,8 +71,9 @@ def scaling_rounds_up(patch):
 
 @planted("SELECT k, SUM(x) FROM many GROUP BY k", "noise.laplace_threshold moved by")
 def an_unclipped_key(patch):
-    patch.setattr(split_votes, "offer", lambda single, *_: (single, None))
-    around(patch, votes, "single", lambda real, aggregation, _, many: real(aggregation, 1000, many))
+    patch.setattr(partitions, "both_ways", lambda single, *_: (single, None))
+    real = Votes.template.func
+    patch.setattr(Votes, "template", property(lambda votes: real(replace(votes, most=1000))))
 
 
 @planted("SELECT k, COUNT(*) FROM single GROUP BY k", "the draws cost ε = 1, δ = 0.001")
@@ -83,52 +84,52 @@ def a_low_threshold(patch):
 
 @planted("SELECT g, COUNT(*) FROM single GROUP BY g", "the same draws gave another answer")
 def one_draw_for_all_groups(patch):
-    def shared(real, payer, each, values):
-        (draw,) = real(payer, each, [0])
+    def shared(real, payer, values, *rules):
+        (draw,) = real(payer, [0], *rules)
         return [value + draw for value in values]
 
-    around(patch, rounds, "with_noise", shared)
+    around(patch, sums, "with_noise", shared)
 
 
 @planted("SELECT g, SUM(x) FROM single GROUP BY g", "the same draws gave another answer")
 def no_noise_in_empty_groups(patch):
-    def sparing(real, payer, each, values):
-        return [
-            noisy if exact else 0
-            for exact, noisy in zip(values, real(payer, each, values), strict=True)
-        ]
+    def sparing(real, payer, values, *rules):
+        noisy = real(payer, values, *rules)
+        return [value if exact else 0 for exact, value in zip(values, noisy, strict=True)]
 
-    around(patch, rounds, "with_noise", sparing)
+    around(patch, sums, "with_noise", sparing)
 
 
 @planted("SELECT SUM(y) FROM single", "the draws cost")
 def a_bound_is_learned_for_free(patch):
     allow_overdrafts(patch)
-    around(patch, bounds, "learn", lambda real, *a, **k: replace(real(*a, **k), spent=Fraction(0)))
+    around(
+        patch,
+        histograms,
+        "estimate",
+        lambda real, *a, **k: replace(real(*a, **k), spent=Fraction(0)),
+    )
 
 
 @planted("SELECT SUM(y) FROM single", "other draws were made|another answer|moved by")
 def a_bound_is_the_exact_maximum(patch):
-    def exact(real, draw, people, *given, **more):
-        top = bounds.edge(min(max(high for _, high in people), bounds.LAST_BIN - 9))
-        return replace(real(draw, people, *given, **more), values=tally.Range(-top, top))
+    def exact(real, choice, read, draw):
+        real(choice, read, draw)
+        return min(max(high for _, high in choice.of.people(read)), LAST_BIN - 9)
 
-    around(patch, bounds, "learn", exact)
+    around(patch, ChooseMagnitude, "release", exact)
 
 
 @planted("SELECT MEDIAN(x) FROM single", "noise.noisy_max_each moved by")
 def half_the_sensitivity_of_a_quantile(patch):
-    around(patch, quantiles, "band", lambda real, pivot: real(pivot) // 2)
+    around(patch, ranks, "band", lambda real, pivot: real(pivot) // 2)
 
 
 @planted("SELECT COUNT(*) FROM single", "the same draws gave another answer")
 def an_exact_count_in_a_note(patch):
-    def telling(real, draw, exact, numbers, known):
-        known.unsure[1] = [f"{exact}"]
-        return real(draw, exact, numbers, known)
-
-    around(patch, rounds, "_add_noise", telling)
-    around(patch, curator, "notes", lambda _, table, known: known.unsure[1])
+    seen = []
+    around(patch, sums.Sums, "_exact", lambda real, *given: seen.append(real(*given)) or seen[-1])
+    around(patch, curator, "notes", lambda *_: [f"{seen[-1]}"])
 
 
 @planted(

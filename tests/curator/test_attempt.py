@@ -11,8 +11,7 @@ from support import BOUNDLESS
 
 import dpsql
 from dpsql import deadline
-from dpsql.curator import sizes
-from dpsql.curator.exact import rounds
+from dpsql.curator import running, sizes
 from dpsql.engines.sandbox import rows
 from dpsql.kernel import noise
 
@@ -129,7 +128,7 @@ def test_running_out_of_time_tells_only_whether_there_was_a_charge(connect, expi
     for messages, owner, name in (
         (free, curator, "plan"),
         (free, curator._engine, "bind"),
-        (paid, rounds, "run"),
+        (paid, running, "run"),
         (paid, noise, "laplace"),
         (paid, curator._sandbox, "release"),
     ):

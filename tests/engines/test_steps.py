@@ -2,12 +2,11 @@ from collections import Counter
 
 import duckdb
 import pytest
-from support import BOUNDLESS, ample, one_table
+from support import BOUNDLESS, one_table, run
 
 import dpsql
-from dpsql.curator.exact import rounds
 from dpsql.engines.duckdb import steps
-from dpsql.rewrite.rows import read_once
+from dpsql.kernel.rows import read_once
 from dpsql.sql.data import Data, DataColumn
 from dpsql.sql.trees import template, to_sql
 
@@ -38,7 +37,7 @@ def statements(monkeypatch):
 
 @pytest.mark.parametrize("epsilon", [1, 1e4])
 @pytest.mark.parametrize("sql", QUERIES)
-def test_a_round_gives_what_its_sql_gives_when_run_alone(make, sql, epsilon):
+def test_a_statement_gives_what_its_sql_gives_when_run_alone(make, sql, epsilon):
     world, results = make(ROWS, POLICY), []
     world.plain.execute("CREATE SCHEMA source; CREATE VIEW source.t AS FROM main.t")
 
@@ -50,7 +49,7 @@ def test_a_round_gives_what_its_sql_gives_when_run_alone(make, sql, epsilon):
         return found
 
     with world.curator._engine.reading() as measure:
-        rounds.run(world.plan(sql, epsilon).tables[0], engine, ample())
+        run(world.plan(sql, epsilon).tables[0], engine)
     assert len(results) > 1
 
 

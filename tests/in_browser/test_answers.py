@@ -9,7 +9,7 @@ from selenium.webdriver.support.select import Select
 
 from dpsql.answer import Answer
 from dpsql.cli.formats import as_csv, with_margin
-from dpsql.curator.intervals.faint import is_mostly_noise
+from dpsql.inference.intervals.low_signal import is_mostly_noise
 from dpsql.privacy.accounting import Cost
 from dpsql.session import wire
 from dpsql.sql.data import Field

@@ -1,10 +1,19 @@
 """Faults that are planted outside the kernel are stopped at run time, with nothing released."""
 
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+
 import pytest
 from support import BOUNDLESS, ZCDP, one_table
 
 import dpsql
+from dpsql.kernel.exact import Reader
+from dpsql.kernel.ranks import ChooseBuckets
+from dpsql.kernel.sums import Sums
+from dpsql.kernel.table import PrivateTable
+from dpsql.kernel.top_k import FillPlaces
 from dpsql.rewrite import planner
+from dpsql.sql.trees import template
 
 ROWS = "SELECT i % 200 AS id, i % 3 AS g, 'k' || i % 2 AS k, i % 90 AS x FROM range(2000) t(i)"
 COLUMNS = "g = { min = 0, max = 2 }\nx = { min = 0, max = 100 }"
@@ -44,3 +53,99 @@ def test_a_share_of_delta_that_is_too_large(make, monkeypatch):
     monkeypatch.setattr(planner, "noisy_table", generous)
     world = make(ROWS, one_table('unit = "id"', COLUMNS))
     stopped(world, "SELECT k FROM t GROUP BY k", "more δ than was charged")
+
+
+def changing(monkeypatch, kind, change):
+    """A mechanism changes each measurement of a kind just before it asks for it."""
+
+    def measure(private, measurement, real=PrivateTable.measure):
+        return real(private, change(measurement) if isinstance(measurement, kind) else measurement)
+
+    monkeypatch.setattr(PrivateTable, "measure", measure)
+
+
+def with_bounds(**changes):
+    return lambda sums: replace(sums, bounds={1: replace(sums.bounds[1], **changes)})
+
+
+def with_vector(**changes):
+    def change(sums):
+        vectors = {1: replace(sums.statement.vectors[1], **changes)}
+        return replace(sums, statement=replace(sums.statement, vectors=vectors))
+
+    return change
+
+
+MANY, SINGLE = 'unit = "id"\nmax_rows = 3', "one_row_per_person = true"
+TOO_SMALL = {
+    "under one row": (SINGLE, "SUM(x) FROM t", Sums, with_bounds(l1=0.01)),
+    "under one distinct value": (SINGLE, "COUNT(DISTINCT x) FROM t", Sums, with_bounds(l1=0.5)),
+    "nobody is scaled": (MANY, "COUNT(*) FROM t", Sums, with_vector(scaled=False)),
+    "signs are forgotten": (MANY, "SUM(x - 50) FROM t", Sums, with_vector(signed=False)),
+    "a term is not counted": (MANY, "SUM(x) FROM t", Sums, with_vector(gaps=True)),
+    "an L2 bound that no SQL applies": (MANY, "COUNT(*) FROM t", Sums, with_bounds(spread=9)),
+    "ranks of people who are not scaled": (
+        MANY,
+        "MEDIAN(x) FROM t",
+        ChooseBuckets,
+        lambda m: replace(m, marks=replace(m.marks, vector=replace(m.marks.vector, scaled=False))),
+    ),
+    "a cap for many races": (
+        MANY,
+        "MODE(x > 5) FROM t GROUP BY g",
+        FillPlaces,
+        lambda m: replace(m, capped=True),
+    ),
+}
+
+
+@pytest.mark.parametrize(("unit", "sql", "kind", "change"), TOO_SMALL.values(), ids=TOO_SMALL)
+def test_a_bound_that_is_too_small_for_what_a_person_adds(
+    make, monkeypatch, unit, sql, kind, change
+):
+    changing(monkeypatch, kind, change)
+    stopped(make(ROWS, one_table(unit, COLUMNS)), f"SELECT {sql}", "bound")
+
+
+def test_a_smaller_bound_is_applied_to_the_rows_as_it_is_to_the_noise(make, monkeypatch):
+    changing(monkeypatch, Sums, with_bounds(l1=1))
+    assert make(ROWS, one_table(MANY, COLUMNS)).rows("SELECT COUNT(*) FROM t") == [(200,)]
+
+
+@dataclass(frozen=True)
+class Peek(Sums):
+    def release(self, read, draw):
+        return {1: [list(row[1:]) for row in self._exact(read)]}
+
+
+class Keeper(dict):
+    """A mapping with code of its own, which could be shown anything."""
+
+
+EXACT_ROWS = {
+    "its own measurement": (lambda m: Peek(m.statement, m.bounds, m.noise), "outside the kernel"),
+    "a function": (lambda m: SimpleNamespace(release=print), "outside the kernel"),
+    "code among its numbers": (lambda m: replace(m, noise=Keeper(m.noise)), "outside the kernel"),
+    "its own statement": (
+        lambda m: replace(m, statement=SimpleNamespace(vectors=m.statement.vectors)),
+        "outside the kernel",
+    ),
+    "its own SQL": (with_vector(values=(template("(SELECT SUM(x) FROM source.t)"),)), "checked"),
+    "other rows": (
+        lambda m: replace(m, statement=replace(m.statement, rows=replace(m.statement.rows))),
+        "another table's rows",
+    ),
+}
+
+
+@pytest.mark.parametrize(("change", "fault"), EXACT_ROWS.values(), ids=EXACT_ROWS)
+def test_a_mechanism_that_asks_for_exact_rows(make, monkeypatch, change, fault):
+    world, statements = make(ROWS, one_table(MANY, COLUMNS)), []
+    changing(monkeypatch, Sums, change)
+    monkeypatch.setattr(Reader, "__call__", lambda *given: statements.append(given))
+    stopped(world, "SELECT SUM(x) FROM t", fault)
+    assert not statements
+
+
+def test_a_private_table_gives_nothing_but_measurements():
+    assert {name for name in dir(PrivateTable) if name[0] != "_"} == {"over", "measure", "buy_rho"}

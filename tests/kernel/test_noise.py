@@ -66,7 +66,7 @@ def test_noise_has_its_scale_and_no_other(make, whose, select, true, law, scale)
 @pytest.mark.parametrize(
     ("select", "share"), [("SUM(y::DOUBLE)", 1), ("SUM(y::DOUBLE), SUM(x)", 0.5)]
 )
-def test_under_zcdp_noise_is_gaussian_and_tallies_share_rho(make, select, share):
+def test_under_zcdp_noise_is_gaussian_and_quantities_share_rho(make, select, share):
     world = make(ROWS, one_table("one_row_per_person = true", COLUMNS), ZCDP)
     cursor = world.ask(f"SELECT {select} FROM t GROUP BY g", epsilon=0.5)
     errors = np.abs(np.array([row[0] for row in cursor.fetchall()]) - 75)

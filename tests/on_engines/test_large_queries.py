@@ -9,14 +9,14 @@ from sqlglot import exp
 from support import one_table
 
 import dpsql
-from dpsql.rewrite.rows import with_steps
+from dpsql.kernel.rows import with_steps
 from dpsql.sql.trees import combine, template
 
 ROWS = "SELECT i // 2 AS id, (i % 7)::DOUBLE AS x, (i % 5)::DOUBLE AS y FROM range(400) t(i)"
 POLICY = one_table('unit = "id"')
 
 
-def test_a_round_with_a_part_for_each_of_many_aggregates_is_translated(postgres, make):
+def test_a_statement_with_a_part_for_each_of_many_aggregates_is_translated(postgres, make):
     many = range(600)
     over = combine(exp.Or, (template("n = $n", n=n) for n in many))
     arms = [template("SELECT $n AS n", n=n) for n in many]
@@ -33,7 +33,7 @@ def test_more_terms_than_postgresql_has_columns_are_refused_for_free(postgres, m
     assert world.con.budget().spent.epsilon == 0
 
 
-def test_every_kind_of_round_passes_its_rehearsal(server, make, monkeypatch):
+def test_every_kind_of_statement_passes_its_rehearsal(server, make, monkeypatch):
     monkeypatch.setattr("dpsql.curator.rehearsal._FEW_TERMS", -1)
     world = make(ROWS, POLICY, server=server)
     for sql in (

@@ -113,9 +113,9 @@ def test_what_cannot_be_released_is_refused_with_a_reason(club, call, message):
         club.rows(f"SELECT {call} FROM members")
 
 
-def test_statistics_of_one_pair_share_a_tally_in_either_order(club):
+def test_statistics_of_one_pair_share_a_quantity_in_either_order(club):
     sql = "SELECT CORR(age, credit), REGR_SLOPE(credit, age), COVAR_POP(age, credit) FROM members"
-    assert len(club.plan(sql).tables[0].tallies) == 1
+    assert len(club.plan(sql).tables[0].quantities) == 1
 
 
 def test_notes_say_what_an_extreme_and_a_quantile_are(club):

@@ -72,8 +72,8 @@ def test_explain_shows_searches_distinct_values_and_pairs(club):
     text = explain(club, sql, epsilon=4)
     for part in (
         "MEDIAN(mark), MAX(mark): ε = 0.4\n",
-        "MEDIAN(mark): ε = 0.8, sensitivity 1 × the tally's",
-        "MAX(mark): ε = 0.8, sensitivity 2 × the tally's",
+        "MEDIAN(mark): ε = 0.8, sensitivity 1 × the quantity's",
+        "MAX(mark): ε = 0.8, sensitivity 2 × the quantity's",
         "JOIN windows",
         "for each distinct value",
         "values: 0 to 10\n    values: 0 to 1\n    terms: the nine products",
@@ -130,15 +130,15 @@ def test_the_expected_margin_is_that_of_the_answer(club, sql):
         assert (high - low) / 2 == pytest.approx(forecast.size, abs=1)
 
 
-def test_a_count_of_rows_shares_a_tally_and_still_counts_rows_without_a_value(club):
+def test_a_count_of_rows_shares_a_quantity_and_still_counts_rows_without_a_value(club):
     sql = "SELECT COUNT(*), COUNT(minutes), AVG(minutes) FROM visits"
-    assert len(club.plan(sql).tables[0].tallies) == 1
+    assert len(club.plan(sql).tables[0].quantities) == 1
     assert club.rows(sql)[0] == pytest.approx(club.plain.sql(sql).fetchall()[0], abs=0.01)
 
 
 @pytest.mark.parametrize("call", ["SUM(minutes)", "AVG(minutes) FILTER (WHERE room = 'pool')"])
 def test_a_count_of_rows_stays_apart_where_it_would_raise_a_learned_limit(club, call):
-    assert len(club.plan(f"SELECT COUNT(*), {call} FROM visits").tables[0].tallies) == 2
+    assert len(club.plan(f"SELECT COUNT(*), {call} FROM visits").tables[0].quantities) == 2
 
 
 @pytest.mark.parametrize(
@@ -159,5 +159,5 @@ def test_a_note_says_what_intervals_leave_out(club, sql, caveat):
 def test_a_count_that_only_tells_empty_groups_takes_a_quarter_of_epsilon(club):
     sql = "FROM (SELECT room, SUM(fee) FROM visits GROUP BY room) WHERE room <> 'gym' LIMIT 1"
     (table,) = club.plan(sql).tables
-    total, size = (tally.epsilon for tally in table.tallies.values())
+    total, size = (quantity.epsilon for quantity in table.quantities.values())
     assert (size * Fraction(5, 3), total * Fraction(5, 2)) == (Fraction(1, 4), Fraction(3, 4))

@@ -14,8 +14,8 @@ from dpsql.analysis.values.facts import Facts
 from dpsql.analysis.values.guard import guard, guard_condition
 from dpsql.analysis.values.ranges import is_whole, value_range
 from dpsql.privacy.accounting import exact
+from dpsql.privacy.candidates import SECOND, Spacing
 from dpsql.privacy.range import Range
-from dpsql.privacy.ruler import SECOND, Spacing
 from dpsql.privacy.statistic import Quantile, Statistic
 from dpsql.sql.data import Field
 from dpsql.sql.keys import can_be_key, one_spelling

@@ -7,10 +7,10 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dpsql.analysis.syntax.calls import is_aggregate
+from dpsql.mechanisms.table import NoisyTable
 from dpsql.rewrite.intervals.gathered import gathered, only_row
 from dpsql.rewrite.intervals.rows import Relation, Rows, released, sources_of
 from dpsql.rewrite.intervals.scalars import UNKNOWN, Trace, exact, or_unknown, trace
-from dpsql.rewrite.rounds import NoisyTable
 from dpsql.sql.trees import Expr, called, column
 from dpsql.sql.views import Views, with_views
 

@@ -162,6 +162,6 @@ def test_explain_shows_the_cap_and_no_hidden_id(make):
     world = make(TABLES, POLICY + "[tables.events.columns]\nid = { hidden = true }\n")
     plan = "\n".join(row for (row,) in world.rows("EXPLAIN SELECT COUNT(*) FROM events, numbers"))
     assert "Work: people are left out whose own rows could grow to over 1,000,000" in plan
-    assert "Round 1, count the people who are left out" in plan
+    assert "Mechanism 1, count the people who are left out" in plan
     assert not re.search(r'"events#\d+"."id"', plan)
     assert '"hidden id"' in plan

@@ -1,0 +1,158 @@
+"""Private rows, and the pieces of SQL that the kernel's statements have in common.
+
+The privacy unit is a person. Every statement starts from the step `input`, in which a row's person,
+keys and values depend on that person's stored rows alone.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from sqlglot import exp
+
+from dpsql.sql.data import DataColumn, Field
+from dpsql.sql.trees import (
+    Expr,
+    call,
+    combine,
+    conjuncts,
+    literal,
+    named,
+    select,
+    template,
+    try_cast,
+)
+from dpsql.sql.views import share
+
+Group = tuple[str | None, ...]  # one text for each key
+
+GROUPS = "groups"  # the table of `id` and keys that comes with each statement
+PERSON, GROUP = exp.column("person"), exp.column("group_id")
+
+# In DuckDB NaN is above everything, and least and greatest would turn NULL into a bound.
+CLIP = """TRY_CAST(CASE WHEN $x > $high THEN CASE WHEN NOT isnan($x) THEN $high END
+    WHEN $x < $low THEN $low ELSE $x END AS BIGINT)"""
+# It rounds toward zero, so terms whose absolute values add up to $total end within $limit.
+SCALE_DOWN = """CASE WHEN $total > $limit
+    THEN TRY_CAST((CAST($term AS HUGEINT) * $limit) // $total AS BIGINT) ELSE $term END"""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Each row belongs to one person, depends on nobody else's rows, and cannot fail.
+
+    That is the one thing that the measurements assume. Nothing is assumed of how many rows a
+    person has, or of their values.
+    """
+
+    query: exp.Select  # with nothing selected yet
+    person: Expr | None  # None where each row is a different person
+    keys: Mapping[Field, Expr]
+    values: tuple[Expr, ...]  # all else that a statement may compute on a row
+    anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
+    left_out: str | None = None  # a step that lists, once each, people who have no row here
+
+    @cached_property
+    def sql(self) -> exp.Select:
+        """With all the values. Every statement's `input` is this with fewer."""
+        return self.input({f"value_{n}": value for n, value in enumerate(self.values)})
+
+    @property
+    def key_names(self) -> list[Expr]:
+        return [exp.column(key.name) for key in self.keys]
+
+    @property
+    def person_column(self) -> list[Expr]:
+        return [PERSON.copy()] if self.person else []
+
+    def input(self, values: Mapping[str, Expr]) -> exp.Select:
+        items = [named(self.person, PERSON.name)] if self.person else []
+        items += [named(value, key.name) for key, value in self.keys.items()]
+        rows = self.query.select(*items, *all_named(values))
+        if self.person:  # no row should lack one, but if it did it would escape every bound
+            known = template("NOT $person IS NULL", person=self.person)
+            where = rows.args.get("where")
+            if known not in (tests := conjuncts(where and where.this)):
+                rows.set("where", exp.Where(this=combine(exp.And, [*tests, known])))
+        return rows
+
+    def in_groups(self, items: Iterable[Expr], step: str = "input") -> exp.Select:
+        """Select from the rows of a step that belong to a group. No row can match two."""
+        query = select(items, step)
+        if not self.keys:
+            return query
+        same = (
+            exp.NullSafeEQ(this=exp.column(key.name, step), expression=exp.column(key.name, GROUPS))
+            for key in self.keys
+        )
+        unique = select([template("MIN(id) AS id"), *self.key_names], GROUPS)
+        alias = exp.TableAlias(this=exp.to_identifier(GROUPS))
+        groups = exp.Subquery(this=grouped(unique), alias=alias)
+        query.append("joins", exp.Join(this=groups, on=combine(exp.And, same)))
+        return query
+
+    def placed(self, items: Iterable[Expr], step: str = "input") -> exp.Select:
+        """The same, with each row's person and group first."""
+        group = exp.column("id", GROUPS) if self.keys else literal(0)
+        return self.in_groups([*self.person_column, named(group, GROUP.name), *items], step)
+
+    def rank_of(self, choices: Iterable[Expr]) -> Expr:
+        """A hash that orders a person's choices, without a row's number: that depends on others."""
+        return call("hash", *([] if self.anonymous else [PERSON]), *choices)
+
+    def first_few(self, choices: Sequence[Expr], most: Expr) -> Expr:
+        """The condition that keeps the first of each person's choices, by hash and then value."""
+        order = exp.Order(expressions=[self.rank_of(choices), *(each.copy() for each in choices)])
+        place = exp.Window(this=call("row_number"), partition_by=[PERSON.copy()], order=order)
+        return exp.LTE(this=place, expression=most)
+
+
+def key_columns(keys: Sequence[Field], groups: Sequence[Group]) -> list[DataColumn]:
+    found = [DataColumn(k.name, k.type, [group[i] for group in groups]) for i, k in enumerate(keys)]
+    return [DataColumn("id", "INTEGER", range(len(groups))), *found]
+
+
+def number(value: Expr) -> Expr:
+    return try_cast(value, "DOUBLE")
+
+
+def with_steps(query: exp.Query, **steps: exp.Query) -> exp.Query:
+    """A step's own steps are moved before it."""
+    ctes: list[exp.CTE] = []
+    for name, step in steps.items():
+        ctes += [*step.ctes, exp.CTE(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))]
+        step.set("with_", None)
+    query.set("with_", exp.With(expressions=ctes))
+    return query
+
+
+def by_person(query: exp.Select, step: str, kind: str | None = None) -> exp.Select:
+    """The query, joined in place to a step that has a row for some people."""
+    query.append("joins", exp.Join(this=exp.table_(step), using=[PERSON.this.copy()], kind=kind))
+    return query
+
+
+def read_once(query: exp.Query, *steps: str, shared: bool = False) -> exp.Query:
+    """So that the rows that are scaled are the very rows that were totalled.
+
+    Steps that are `shared` with other statements are computed once for all of them.
+    """
+    for step in query.ctes:
+        if step.alias in steps:
+            step.set("materialized", True)
+            if shared:
+                share(step)
+    return query
+
+
+def union_all(queries: Iterable[exp.Query]) -> exp.Query:
+    return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
+
+
+def all_named(items: Mapping[str, Expr]) -> list[Expr]:
+    return [named(item, name) for name, item in items.items()]
+
+
+def grouped(query: exp.Select) -> exp.Select:
+    query.set("group", exp.Group(all=True))
+    return query

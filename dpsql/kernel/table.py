@@ -1,0 +1,82 @@
+"""What a mechanism gets in place of private rows: something that answers measurements."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from fractions import Fraction
+
+from dpsql.engines import Engine, Reading
+from dpsql.kernel.accountant import Accountant
+from dpsql.kernel.exact import Measurement, Reader, Result
+from dpsql.kernel.faults import require
+from dpsql.kernel.rows import GROUPS, Group, Rows, key_columns
+from dpsql.kernel.vectors import Shape
+from dpsql.privacy.range import Range
+from dpsql.privacy.statistic import Statistic
+from dpsql.sql.data import Data
+from dpsql.sql.trees import Expr
+
+_SCALARS = {type(None), bool, int, float, Fraction, str, Range, Shape, Statistic}
+
+
+class PrivateTable:
+    """Some private rows, in some groups. Only released values come out of it."""
+
+    def __init__(
+        self,
+        accountant: Accountant,
+        rows: Rows,
+        run: Reading,
+        handed: Sequence[Data],
+        groups: tuple[Group, ...] = (),
+    ) -> None:
+        self._accountant, self._rows, self._run, self._handed = accountant, rows, run, handed
+        self._groups, listed = groups, Data(GROUPS, key_columns(list(rows.keys), groups))
+        self._reader = Reader(run, (*handed, listed), len(groups))
+        self._values = frozenset(rows.values)
+        self._plain: dict[int, object] = {}  # by id, the frozen parts that have passed already
+
+    def over(self, groups: tuple[Group, ...]) -> "PrivateTable":
+        """The same rows in these public or released groups, which are known by their positions."""
+        if groups is self._groups:
+            return self
+        return PrivateTable(self._accountant, self._rows, self._run, self._handed, groups)
+
+    def measure(self, measurement: Measurement[Result]) -> Result:
+        self._require_plain(measurement)
+        self._accountant.turn_to(self._rows)
+        return measurement.release(self._reader, self._accountant)
+
+    def buy_rho(self, epsilon: Fraction, delta: Fraction) -> bool:
+        """See `Accountant.buy_rho`."""
+        self._accountant.turn_to(self._rows)
+        return self._accountant.buy_rho(epsilon, delta)
+
+    def _require_plain(self, part: object) -> None:
+        """No code from outside the kernel sees an exact result, and no SQL from there is run."""
+        if id(part) in self._plain:
+            return
+        if isinstance(part, Rows):
+            require(part is self._rows, "a measurement was of another table's rows")
+        elif isinstance(part, Expr):
+            require(part in self._values, "a measurement was of a value that was not checked")
+        elif is_dataclass(part) and type(part).__module__.startswith("dpsql.kernel."):
+            for each in fields(part):
+                self._require_plain(getattr(part, each.name))
+            if not isinstance(part, Measurement):
+                self._plain[id(part)] = part
+        elif isinstance(part, tuple | list | dict) and type(part) in (tuple, list, dict):
+            items = [*part, *part.values()] if isinstance(part, dict) else part
+            for item in () if _SCALARS.issuperset(map(type, items)) else items:
+                self._require_plain(item)
+        else:
+            require(type(part) in _SCALARS, "a measurement held code from outside the kernel")
+
+
+@contextmanager
+def private_table(
+    accountant: Accountant, rows: Rows, engine: Engine, handed: Sequence[Data] = ()
+) -> Iterator[PrivateTable]:
+    """`handed` are the public and noisy tables that the rows read."""
+    with engine.reading() as run:
+        yield PrivateTable(accountant, rows, run, handed)
