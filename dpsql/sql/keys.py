@@ -45,4 +45,4 @@ def as_text(key: Expr, type_: str) -> Expr:
 
 def travelling(node: Expr) -> Expr | None:
     """The key, if the node is its `as_text`."""
-    return node.find(exp.TryCast) if node._meta and _TRAVELS in node._meta else None
+    return node.find(exp.TryCast) if node.meta_get(_TRAVELS) else None

@@ -26,7 +26,7 @@ _Tree = typing.TypeVar("_Tree", bound=Expr)
 
 
 def to_sql(tree: Expr, *, pretty: bool = False) -> str:
-    copies = _copies(tree)
+    copies = nodes(copied(tree))
     for node in copies:
         if isinstance(node.parent, _TIGHT) and _needs_parentheses(node):
             # A call with no name prints as parentheses do, but is not spread over three lines.
@@ -39,8 +39,8 @@ def to_sql(tree: Expr, *, pretty: bool = False) -> str:
 
 
 def copied(tree: _Tree) -> _Tree:
-    """As `tree.copy()`, in a third of the time, and without comments, which are never printed."""
-    return typing.cast(_Tree, _copies(tree)[0])
+    deadline.check()  # every part of planning copies trees, and often
+    return tree.copy()
 
 
 def nodes(tree: Expr) -> list[Expr]:
@@ -57,34 +57,6 @@ def nodes(tree: Expr) -> list[Expr]:
 
 def find_all(tree: Expr, type_: type[_Tree]) -> list[_Tree]:
     return [node for node in nodes(tree) if isinstance(node, type_)]
-
-
-def _copies(tree: Expr) -> list[Expr]:
-    """The nodes of a copy, breadth first."""
-    deadline.check()  # every part of planning copies trees, and often
-    originals, copies = [tree], [type(tree)()]
-
-    def child(node: Expr, parent: Expr, key: str, index: int | None) -> Expr:
-        new = type(node)()
-        new.parent, new.arg_key, new.index = parent, key, index
-        originals.append(node)
-        copies.append(new)
-        return new
-
-    for node, new in zip(originals, copies, strict=True):  # both grow
-        if node._meta:
-            new._meta = dict(node._meta)
-        new._type = node._type
-        for key, value in node.args.items():
-            if isinstance(value, Expr):
-                value = child(value, new, key, None)
-            elif type(value) is list:
-                value = [
-                    child(item, new, key, i) if isinstance(item, Expr) else item
-                    for i, item in enumerate(value)
-                ]
-            new.args[key] = value
-    return copies
 
 
 def unnamed_in_plans(id_: Expr) -> Expr:
@@ -113,7 +85,7 @@ def template(text: str, **values: object) -> Expr:
 
 
 def fill(tree: Expr, values: dict[str, object]) -> Expr:
-    copies = _copies(tree)
+    copies = nodes(copied(tree))
     for node in copies:
         if type(node) is exp.Placeholder and node.name in values:
             given = values[node.name]

@@ -19,7 +19,7 @@ _QUERY = """SELECT max(s) FROM (SELECT a.k, sum(CASE WHEN a.x > 9 THEN a.x * b.x
     FROM t AS a JOIN t AS b ON a.k = b.i WHERE b.i < 50000 GROUP BY a.k)"""
 _TURNS = 19  # of both trials, so that a short busy spell sways neither
 # What the two trials take on the reference machine, by benchmarks/studies/allowances.py.
-PYTHON_SECONDS, ENGINE_SECONDS = 10e-3, 14e-3
+PYTHON_SECONDS, ENGINE_SECONDS = 12.5e-3, 14e-3
 
 
 @dataclass(frozen=True)

@@ -221,7 +221,8 @@ class _Steps:
             new = exp.Subquery(this=kept, alias=copied(item.args["alias"]))
             if len(from_clause(home)[0]) > 1:
                 keep_apart(kept)
-        new.set("joins", item.args.pop("joins", None))
+        new.set("joins", item.args.get("joins"))
+        item.set("joins", None)
         item.replace(new)
         kept.set("from_", exp.From(this=item))
         kept.set("where", exp.Where(this=template(_NOT_FOUND, found=found)))

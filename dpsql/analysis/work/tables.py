@@ -78,10 +78,8 @@ class Tables:
 
 def alone(item: Expr) -> Expr:
     """A copy of an item of FROM, without what is joined to it."""
-    joins = item.args.pop("joins", None)
     found = copied(item)
-    if joins:
-        item.args["joins"] = joins
+    found.set("joins", None)
     return found
 
 
