@@ -68,7 +68,8 @@ class Curator:
             analysis = analyse(
                 query, parameters, self.schema, self._sandbox, can_select=can_select, naive=naive
             )
-            planned = plan(analysis, offer, self.policy.accounting, self._engine.keeps_steps)
+            accounting, keeps_steps = self.policy.accounting, self._engine.keeps_steps
+            planned = plan(analysis, offer, self.schema, accounting, keeps_steps)
             limit_listed(planned.tables, self.policy.memory_limit)
             return planned
         except RefusedError as error:

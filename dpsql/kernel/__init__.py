@@ -1,5 +1,6 @@
 """The privacy kernel: all that stands between exact results and the rest of dpsql.
 
+    rows = Rows(schema, sql, ...)                           # the check
     accountant = Accountant(ledger, ...)                    # the charge
     with private_table(accountant, rows, engine) as private:
         released = private.over(groups).measure(measurement)

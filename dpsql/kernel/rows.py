@@ -10,6 +10,8 @@ from functools import cached_property, reduce
 
 from sqlglot import exp
 
+from dpsql.kernel.checker import check
+from dpsql.policy.schema import Schema
 from dpsql.sql.data import DataColumn, Field
 from dpsql.sql.trees import (
     Expr,
@@ -41,16 +43,20 @@ SCALE_DOWN = """CASE WHEN $total > $limit
 class Rows:
     """Each row belongs to one person, depends on nobody else's rows, and cannot fail.
 
-    That is the one thing that the measurements assume. Nothing is assumed of how many rows a
-    person has, or of their values.
+    That is the one thing that the measurements assume, and making a `Rows` checks all of it but
+    the last. Nothing is assumed of how many rows a person has, or of their values.
     """
 
+    schema: Schema
     query: exp.Select  # with nothing selected yet
     person: Expr | None  # None where each row is a different person
     keys: Mapping[Field, Expr]
     values: tuple[Expr, ...]  # all else that a statement may compute on a row
     anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
     left_out: str | None = None  # a step that lists, once each, people who have no row here
+
+    def __post_init__(self) -> None:
+        check(self.sql, self.schema, anonymous=self.anonymous, left_out=self.left_out)
 
     @cached_property
     def sql(self) -> exp.Select:

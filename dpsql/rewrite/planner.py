@@ -11,6 +11,7 @@ from dpsql.mechanisms.gaussian import has_many_cells
 from dpsql.mechanisms.partitions import selects_groups
 from dpsql.mechanisms.rates import Concentrated, Converted
 from dpsql.mechanisms.table import NoisyTable
+from dpsql.policy.schema import Schema
 from dpsql.privacy.accounting import Accounting, Cost, exact
 from dpsql.rewrite.caveats import caveats
 from dpsql.rewrite.intervals.release import add_traces
@@ -22,10 +23,16 @@ from dpsql.sql.views import Views, names_in, sources_in, with_views
 _SELECTION_WEIGHT = 3  # its claim on δ, where that of Gaussian noise is 1
 
 
-def plan(analysis: Analysis, offer: Cost, accounting: Accounting, keeps_steps: bool = True) -> Plan:
+def plan(
+    analysis: Analysis,
+    offer: Cost,
+    schema: Schema,
+    accounting: Accounting,
+    keeps_steps: bool = True,
+) -> Plan:
     """The plan for a query that may spend `offer`. Its δ is spent only where it is used."""
     aggregations, views = analysis.aggregations, analysis.views
-    tables = _tables(aggregations, offer, accounting, keeps_steps)
+    tables = _tables(aggregations, offer, schema, accounting, keeps_steps)
     selecting = any(table.groups is None for table in tables)
     release, traced = add_traces(analysis.query, views, tables)
     return Plan(
@@ -47,7 +54,11 @@ def plan(analysis: Analysis, offer: Cost, accounting: Accounting, keeps_steps: b
 
 
 def _tables(
-    aggregations: Sequence[Aggregation], offer: Cost, accounting: Accounting, keeps_steps: bool
+    aggregations: Sequence[Aggregation],
+    offer: Cost,
+    schema: Schema,
+    accounting: Accounting,
+    keeps_steps: bool,
 ) -> tuple[NoisyTable, ...]:
     epsilon, concentrated = exact(offer.epsilon), accounting is Accounting.ZCDP
     weights = [max(1, len({a.operand for a in each.aggregates})) for each in aggregations]
@@ -59,6 +70,7 @@ def _tables(
             each,
             epsilon * Fraction(weight, sum(weights)),
             delta * _SELECTION_WEIGHT,
+            schema,
             Concentrated(epsilon) if concentrated else Converted(delta) if is_wide else None,
             keeps_steps,
         )

@@ -20,6 +20,7 @@ from dpsql.mechanisms.draft import Draft
 from dpsql.mechanisms.quantities import counts_rows
 from dpsql.mechanisms.rates import Rate
 from dpsql.mechanisms.table import NoisyTable, Output
+from dpsql.policy.schema import Schema
 
 # In the order in which they run. `quantities` takes all the aggregates and ε that are left.
 PLANNERS = (
@@ -39,6 +40,7 @@ def noisy_table(
     aggregation: Aggregation,
     epsilon: Fraction,
     delta: Fraction,
+    schema: Schema,
     rate: Rate | None = None,
     keeps_steps: bool = True,
 ) -> NoisyTable:
@@ -46,7 +48,7 @@ def noisy_table(
     written = aggregation.aggregates
     if aggregation.sets is not None and not all(each.adds_up for each in written):
         raise InternalError("Totals were asked of an aggregate that does not add up.")
-    rows, groups = _rows(aggregation), partitions.public_groups(aggregation)
+    rows, groups = _rows(aggregation, schema), partitions.public_groups(aggregation)
     draft = Draft(aggregation, rows, groups, list(written), epsilon, delta, rate, keeps_steps)
     for plan in PLANNERS:
         plan(draft)
@@ -71,10 +73,11 @@ def noisy_table(
     )
 
 
-def _rows(aggregation: Aggregation) -> Rows:
+def _rows(aggregation: Aggregation, schema: Schema) -> Rows:
     source = aggregation.source
     operands = [part for each in aggregation.aggregates for part in each.operand.parts]
     return Rows(
+        schema,
         source.rows,
         source.person,
         {key.field: key.value for key in aggregation.keys},

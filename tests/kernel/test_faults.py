@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import pytest
+from sqlglot import exp
 from support import BOUNDLESS, ZCDP, one_table
 
 import dpsql
@@ -53,6 +54,42 @@ def test_a_share_of_delta_that_is_too_large(make, monkeypatch):
     monkeypatch.setattr(planner, "noisy_table", generous)
     world = make(ROWS, one_table('unit = "id"', COLUMNS))
     stopped(world, "SELECT k FROM t GROUP BY k", "more δ than was charged")
+
+
+def untied(rows):
+    for test in list(rows.find_all(exp.EQ)):
+        test.replace(exp.true())
+
+
+def grouped_by_key_alone(rows):
+    group = rows.find(exp.Group)
+    group.set("expressions", [each for each in group.expressions if each.name == "g"])
+
+
+def over_everybody(rows):
+    rows.find(exp.Window).set("partition_by", None)
+
+
+@pytest.mark.parametrize(
+    ("source", "drop"),
+    [
+        ("t a JOIN t b USING (id)", untied),
+        ("(SELECT g, SUM(x) FROM t GROUP BY id, g)", grouped_by_key_alone),
+        ("(SELECT SUM(x) OVER (PARTITION BY id) s FROM t) WHERE s > 9", over_everybody),
+    ],
+    ids=["join", "GROUP BY", "window"],
+)
+def test_a_person_column_that_is_dropped(make, monkeypatch, source, drop):
+    def faulty(aggregation, *rest, real=planner.noisy_table):
+        drop(aggregation.source.rows)
+        return real(aggregation, *rest)
+
+    world, sql = make(ROWS, one_table(MANY, COLUMNS)), f"SELECT COUNT(*) FROM {source}"
+    assert world.plan(sql).tables
+    monkeypatch.setattr(planner, "noisy_table", faulty)
+    with pytest.raises(dpsql.InternalError, match="stopped a fault"):
+        world.ask(sql)
+    assert not world.curator.ledger.entries()
 
 
 def changing(monkeypatch, kind, change):

@@ -116,7 +116,7 @@ def test_one_person_moves_each_measurement_within_its_sensitivity(
     """Every statement is also run on each neighbour."""
     curator = worlds["nobody"].curator
     analysis = analyse(sql, [], curator.schema, curator._sandbox)
-    (table,) = plan(analysis, Cost(epsilon, 1e-6), accounting).tables
+    (table,) = plan(analysis, Cost(epsilon, 1e-6), curator.schema, accounting).tables
     measured = []
 
     def engine(query, *tables):
@@ -215,7 +215,9 @@ def test_no_choice_depends_on_the_number_of_an_anonymous_row(make, sql, epsilon)
     curator = first.curator
     (aggregation,) = analyse(sql, [], curator.schema, curator._sandbox).aggregations
     source = replace(aggregation.source, anonymous=True)
-    table = noisy_table(replace(aggregation, source=source), Fraction(epsilon), Fraction(1, 10**6))
+    table = noisy_table(
+        replace(aggregation, source=source), Fraction(epsilon), Fraction(1, 10**6), curator.schema
+    )
     query = first_statement(table)
     if "DISTINCT" in sql:  # the values themselves, and not only how many there are
         query = query.select("item", append=False)
