@@ -9,12 +9,12 @@ are added, in 128 bits, so no sum overflows or depends on their order.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from sqlglot import exp
 
 from dpsql.kernel import rows, terms
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.histograms import Histograms, binned
 from dpsql.kernel.rows import GROUP, PERSON, Rows, all_named, grouped, with_steps
 from dpsql.kernel.terms import slot
@@ -43,6 +43,7 @@ class Contributions:
     shared: bool = False  # other statements start with the same steps
 
     def __post_init__(self) -> None:
+        vars(self)["vectors"] = dict(self.vectors)
         for n, vector in self.vectors.items():
             is_bounded = (
                 self.rows.person if vector.scaled else adds_one_row(self.rows, vector.shape)
@@ -51,7 +52,7 @@ class Contributions:
             require(vector.scaled or n not in self.by_l2, "an L2 bound was not to be applied")
         require(set(self.by_l2) <= set(self.vectors), "an L2 bound was of no vector")
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         """A group's number, and the sum of each term there.
 
@@ -198,7 +199,7 @@ class Norms(Histograms):
     numbers: tuple[int, ...]
     l2: bool = False
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         query, sizes = self.steps()
         return self.of.before(query, sizes=sizes)

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from sqlglot import exp
 
 from dpsql.kernel import terms
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.histograms import Histograms, binned
 from dpsql.kernel.rows import GROUP, PERSON, Rows, grouped, with_steps
 from dpsql.kernel.vectors import Bounds, Vector, slots, without_l1
-from dpsql.sql.trees import Expr, call, named, select, template
+from dpsql.sql.trees import Expr, named, select, template
 
 _ITEM = exp.column("item")
 
@@ -29,7 +29,7 @@ class DistinctValues:
     def vectors(self) -> Mapping[int, Vector]:
         return {self.number: self.vector}
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         """A group's number, and the sum of each term over the values that are given there.
 
@@ -45,7 +45,7 @@ class DistinctValues:
         given = select(pair, "held")
         if self.rows.person:
             given = given.qualify(self.rows.first_few(pair, terms.slot("rows", n)))
-        sums = (named(call("sum", t), name) for name, t in terms.terms(n, self.vector).items())
+        sums = (named(terms.total(t), name) for name, t in terms.terms(n, self.vector).items())
         return with_steps(
             grouped(select([GROUP.copy(), *sums], "pooled")),
             **self.steps(),
@@ -71,7 +71,7 @@ class DistinctCounts(Histograms):
 
     of: DistinctValues
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         people = select([template("COUNT(*) AS pairs")], "held").group_by(PERSON.name)
         query = binned({self.of.number: ("pairs", "pairs")})

@@ -8,7 +8,7 @@ from typing import Any, Generic, NewType, TypeVar
 from dpsql.engines import Reading
 from dpsql.kernel.accountant import Accountant
 from dpsql.sql.data import Data
-from dpsql.sql.trees import Expr, fill
+from dpsql.sql.trees import Expr, fill_in_place
 
 Exact = NewType("Exact", list[tuple[Any, ...]])  # the rows that a statement gives
 Result = TypeVar("Result")
@@ -24,8 +24,8 @@ class Reader:
     kept: dict[Hashable, Any] = field(default_factory=dict)
 
     def __call__(self, template: Expr, numbers: Mapping[str, object], *tables: Data) -> Exact:
-        """`numbers` are for the template's `$names`."""
-        return Exact(self.run(fill(template, dict(numbers)), *self.tables, *tables))
+        """`numbers` are put for the `$names` of the template, which is a fresh copy."""
+        return Exact(self.run(fill_in_place(template, numbers), *self.tables, *tables))
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """For an exact result on which several measurements are made."""

@@ -5,19 +5,18 @@ bin ±b the magnitudes up to `edge(b)`. No contribution bound is needed: the sen
 """
 
 import math
-from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cached_property
 from itertools import accumulate
 
 from sqlglot import exp
 
 from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.exact import Exact, Measurement, Reader
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.rows import PERSON, Rows, grouped, number, union_all, with_steps
 from dpsql.kernel.vectors import Bounds
 from dpsql.sql.trees import Expr, call, literal, named, select, template
@@ -47,12 +46,12 @@ def binned(columns: Mapping[int, Iterable[str]], step: str = "people") -> exp.Qu
     return union_all(queries)
 
 
-class Histograms(ABC):
+class Histograms:
     """A statement that ends in `binned`."""
 
-    @cached_property
-    @abstractmethod
-    def template(self) -> Expr: ...
+    @frozen_sql
+    def template(self) -> Expr:
+        raise NotImplementedError
 
     def slots(self, bounds: Mapping[int, Bounds]) -> dict[str, object]:
         return {}
@@ -68,7 +67,7 @@ class Extremes(Histograms):
     rows: Rows
     values: Mapping[int, Expr]
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         ends: list[Expr] = []
         for n in self.values:

@@ -7,13 +7,13 @@ same ε (parallel composition: McSherry, DOI 10.1145/1559845.1559850).
 
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.exact import Measurement, Reader
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.rows import Rows
-from dpsql.sql.trees import Expr, copied, select, template
+from dpsql.sql.trees import Expr, select, template
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class CountLeftOut(Measurement[int]):
     def __post_init__(self) -> None:
         require(self.rows.left_out, "nobody was left out")
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         query = select([template("COUNT(*) AS people")], self.rows.left_out)
-        query.set("with_", copied(self.rows.query.args["with_"]))
+        query.set("with_", self.rows.input({}).args["with_"])
         return query
 
     def release(self, read: Reader, draw: Accountant) -> int:

@@ -11,13 +11,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from sqlglot import exp
 
 from dpsql.kernel import rows
 from dpsql.kernel.contributions import Norms
 from dpsql.kernel.exact import Exact, Reader
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.histograms import BIN_OF_ONE, BINS_PER_OCTAVE, edge
 from dpsql.kernel.rows import GROUP, PERSON, grouped
 from dpsql.kernel.terms import slot
@@ -43,7 +43,7 @@ def limits(pairs: Sequence[tuple[int, int]] = ()) -> Data:
 class NormsAndSums(Norms):
     """The histograms of L1 norms. The sums stay with the reader, for `looked_ahead`."""
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         """Rows that start with their part, and are filled up with NULLs.
 

@@ -6,7 +6,6 @@ order would tell of other rows.
 
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 from sqlglot import exp
 
@@ -14,6 +13,7 @@ from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.calibration import MOST_GROUPS, VOTE, GaussianThreshold, LaplaceThreshold
 from dpsql.kernel.exact import Exact, Measurement, Reader
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.rows import PERSON, Group, Rows, grouped, read_once, with_steps
 from dpsql.sql.keys import as_text
 from dpsql.sql.trees import Expr, call, literal, named, select, template
@@ -40,7 +40,7 @@ class Votes:
         require(self.most >= 1, "a bound was less than one person can add")
         require(not self.many or (self.most == 1 and self.rows.person), "a poll had no voters")
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         rows, keys, texts = self.rows, self.rows.key_names, _texts(self.rows)
         counts, steps = [template("COUNT(*)")], {"input": rows.input({})}
@@ -69,7 +69,7 @@ class WeightedVotes:
 
     rows: Rows
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         voters = select([PERSON.copy(), named(template(_SHARE), "share")], "cells")
         voters = voters.group_by(PERSON.name).having(template("COUNT(*) <= $n", n=MOST_GROUPS))

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 from sqlglot import exp
 
@@ -18,6 +17,7 @@ from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.contributions import adds_one_row
 from dpsql.kernel.exact import Measurement, Reader
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.rows import GROUP, PERSON, Rows, grouped, with_steps
 from dpsql.kernel.terms import slot
 from dpsql.kernel.vectors import Bounds, Vector, grids, slots
@@ -94,7 +94,7 @@ class Marks:
         require(is_bounded, "a person's rows were to be added up with no bound")
         require(shape.ranked and (person or not shape.of_people), "ranks were of the wrong shape")
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         x, vector, limit = exp.column("value"), self.vector, slot("limit", self.number)
         on_grid = template("$x * $density", x=rows.number(vector.values[0]))

@@ -5,12 +5,14 @@ keys and values depend on that person's stored rows alone.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, field
+from functools import reduce
 
 from sqlglot import exp
 
 from dpsql.kernel.checker import check
+from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.policy.schema import Schema
 from dpsql.sql.data import DataColumn, Field
 from dpsql.sql.trees import (
@@ -18,12 +20,14 @@ from dpsql.sql.trees import (
     call,
     combine,
     conjuncts,
+    copied,
     literal,
     named,
     select,
     template,
     try_cast,
 )
+from dpsql.sql.types import fold
 from dpsql.sql.views import share
 
 Group = tuple[str | None, ...]  # one text for each key
@@ -43,8 +47,10 @@ SCALE_DOWN = """CASE WHEN $total > $limit
 class Rows:
     """Each row belongs to one person, depends on nobody else's rows, and cannot fail.
 
-    That is the one thing that the measurements assume, and making a `Rows` checks all of it but
-    the last. Nothing is assumed of how many rows a person has, or of their values.
+    That is the one thing that the measurements assume, and making a `Rows` checks that each row
+    has one person. The analyzer is trusted for the rest: no failure, ties that are settled by
+    value, and keys of one spelling and of their field's type. Nothing is assumed of how many rows
+    a person has, or of their values.
     """
 
     schema: Schema
@@ -54,11 +60,25 @@ class Rows:
     values: tuple[Expr, ...]  # all else that a statement may compute on a row
     anonymous: bool = False  # `person` is a row's number, so no choice may depend on its value
     left_out: str | None = None  # a step that lists, once each, people who have no row here
+    _checked: exp.Select = field(init=False)
+    _values: frozenset[Expr] = field(init=False)
 
     def __post_init__(self) -> None:
+        is_plain = {PERSON.name, GROUP.name, "id"}.isdisjoint(fold(key.name) for key in self.keys)
+        require(is_plain, "a key had the name of one of the kernel's columns")
+        # Statements are built from copies, which nobody else holds.
+        items = [named(self.person, PERSON.name)] if self.person else []
+        items += [named(value, key.name) for key, value in self.keys.items()]
+        rows = self.query.select(*items)
+        if self.person:  # no row should lack one, but if it did it would escape every bound
+            known = template("NOT $person IS NULL", person=self.person)
+            where = rows.args.get("where")
+            if known not in (tests := conjuncts(where and where.this)):
+                rows.set("where", exp.Where(this=combine(exp.And, [*tests, known])))
+        vars(self).update(_checked=rows, _values=frozenset(map(copied, self.values)))
         check(self.sql, self.schema, anonymous=self.anonymous, left_out=self.left_out)
 
-    @cached_property
+    @frozen_sql
     def sql(self) -> exp.Select:
         """With all the values. Every statement's `input` is this with fewer."""
         return self.input({f"value_{n}": value for n, value in enumerate(self.values)})
@@ -71,16 +91,11 @@ class Rows:
     def person_column(self) -> list[Expr]:
         return [PERSON.copy()] if self.person else []
 
+    def has_value(self, tree: Expr) -> bool:
+        return tree in self._values
+
     def input(self, values: Mapping[str, Expr]) -> exp.Select:
-        items = [named(self.person, PERSON.name)] if self.person else []
-        items += [named(value, key.name) for key, value in self.keys.items()]
-        rows = self.query.select(*items, *all_named(values))
-        if self.person:  # no row should lack one, but if it did it would escape every bound
-            known = template("NOT $person IS NULL", person=self.person)
-            where = rows.args.get("where")
-            if known not in (tests := conjuncts(where and where.this)):
-                rows.set("where", exp.Where(this=combine(exp.And, [*tests, known])))
-        return rows
+        return self._checked.select(*all_named(values))
 
     def in_groups(self, items: Iterable[Expr], step: str = "input") -> exp.Select:
         """Select from the rows of a step that belong to a group. No row can match two."""

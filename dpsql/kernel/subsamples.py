@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 from sqlglot import exp
 
@@ -18,6 +17,7 @@ from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.calibration import scale
 from dpsql.kernel.exact import Measurement, Reader
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.rows import GROUP, PERSON, Rows, grouped, with_steps
 from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
@@ -58,7 +58,7 @@ class Buckets:
     def __post_init__(self) -> None:
         require(self.statistic.sampled, "a statistic could fail in a bucket")
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         ends = self.within.within(Range(-LARGEST, LARGEST))
         value = template(_CLIP, x=_VALUE, low=float(ends.low), high=float(ends.high))

@@ -15,6 +15,7 @@ from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.sql.data import Data
 from dpsql.sql.trees import Expr
+from dpsql.sql.views import names_in
 
 _SCALARS = {type(None), bool, int, float, Fraction, str, Range, Shape, Statistic}
 
@@ -33,7 +34,6 @@ class PrivateTable:
         self._accountant, self._rows, self._run, self._handed = accountant, rows, run, handed
         self._groups, listed = groups, Data(GROUPS, key_columns(list(rows.keys), groups))
         self._reader = Reader(run, (*handed, listed), len(groups))
-        self._values = frozenset(rows.values)
         self._plain: dict[int, object] = {}  # by id, the frozen parts that have passed already
 
     def over(self, groups: tuple[Group, ...]) -> "PrivateTable":
@@ -59,7 +59,7 @@ class PrivateTable:
         if isinstance(part, Rows):
             require(part is self._rows, "a measurement was of another table's rows")
         elif isinstance(part, Expr):
-            require(part in self._values, "a measurement was of a value that was not checked")
+            require(self._rows.has_value(part), "a measurement was of a value that was not checked")
         elif is_dataclass(part) and type(part).__module__.startswith("dpsql.kernel."):
             for each in fields(part):
                 self._require_plain(getattr(part, each.name))
@@ -77,6 +77,8 @@ class PrivateTable:
 def private_table(
     accountant: Accountant, rows: Rows, engine: Engine, handed: Sequence[Data] = ()
 ) -> Iterator[PrivateTable]:
-    """`handed` are the public and noisy tables that the rows read."""
+    """`handed` are the public and noisy tables that the rows read, which may name no others."""
+    given = {table.name for table in handed} | {step.alias for step in rows.input({}).ctes}
+    require(given.issuperset(names_in(rows.sql)), "the rows read a table that was not handed over")
     with engine.reading() as run:
         yield PrivateTable(accountant, rows, run, handed)

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 from sqlglot import exp
 
@@ -16,6 +15,7 @@ from dpsql.kernel import rows
 from dpsql.kernel.accountant import Accountant
 from dpsql.kernel.exact import Measurement, Reader
 from dpsql.kernel.faults import require
+from dpsql.kernel.frozen import frozen_sql
 from dpsql.kernel.histograms import Histograms, binned
 from dpsql.kernel.rows import GROUP, PERSON, Rows, grouped, with_steps
 from dpsql.sql.trees import Expr, call, cast, literal, named, select, template
@@ -36,13 +36,13 @@ class Weights:
     top: float | None = None  # a row weighs its value, clipped to 0..top; if None, `ROW`
     once: bool = False  # only a person's heaviest row in a group is weighed
 
-    @cached_property
+    @frozen_sql
     def capped(self) -> Expr:
         """A person adds at most `$bound` to each score."""
         score = template("SUM(CASE WHEN weight > $bound THEN $bound ELSE weight END)")
         return with_steps(grouped(select([GROUP.copy(), score], "cells")), **self.steps())
 
-    @cached_property
+    @frozen_sql
     def scaled(self) -> Expr:
         """A person adds at most `$bound` to all scores together."""
         if not self.rows.person:
@@ -85,7 +85,7 @@ class WeightNorms(Histograms):
     of: Weights
     largest: bool
 
-    @cached_property
+    @frozen_sql
     def template(self) -> Expr:
         weight = call("max" if self.largest else "sum", exp.column("weight"))
         size = named(template("$weight / $row", weight=weight, row=ROW), "size")

@@ -117,6 +117,7 @@ def grids(vector: Vector, bounds: Bounds) -> list[Grid]:
     require(has_range(vector, bounds), "a value was to be clipped to no range")
     least = LEAST_BOUND if is_sum and vector.scaled else 1
     require(rows >= least and bounds.spread >= 1, "a bound was less than one person can add")
+    require(bounds.spread <= STEPS, "an L2 bound was too fine for 128 bits")
     is_covered = vector.signed or not is_sum or bounds.ranges[0].low >= 0
     require(is_covered, "a bound did not count the values below 0")
     require(1 <= bounds.room <= (_MOST_ROOM if is_sum else 1), "a grid was too fine for 64 bits")

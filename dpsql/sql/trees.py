@@ -85,14 +85,17 @@ def template(text: str, **values: object) -> Expr:
 
 
 def fill(tree: Expr, values: dict[str, object]) -> Expr:
-    copies = nodes(copied(tree))
-    for node in copies:
+    return fill_in_place(copied(tree), values)
+
+
+def fill_in_place(tree: Expr, values: Mapping[str, object]) -> Expr:
+    for node in nodes(tree):
         if type(node) is exp.Placeholder and node.name in values:
             given = values[node.name]
             new = node.replace(copied(given) if isinstance(given, Expr) else literal(given))
-            if node is copies[0]:
+            if node is tree:
                 return new
-    return copies[0]
+    return tree
 
 
 def substitute(tree: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:

@@ -176,7 +176,8 @@ def test_ids_as_text_and_as_numbers_are_not_mixed(make):
 
 
 def test_sql_that_the_engine_cannot_bind_is_refused_before_the_charge(club, monkeypatch):
-    monkeypatch.setattr(Rows, "sql", template("SELECT abs(1, 2) AS n FROM source.poll AS p"))
+    monkeypatch.setattr(Rows, "sql", template("SELECT no_such_function(1)"))
+    monkeypatch.setattr("dpsql.kernel.rows.check", lambda *_, **__: None)
     before = club.con.budget()
     with pytest.raises(dpsql.RefusedError, match="DuckDB cannot run"):
         club.ask("SELECT COUNT(*) FROM members")

@@ -72,7 +72,7 @@ def scaling_rounds_up(patch):
 @planted("SELECT k, SUM(x) FROM many GROUP BY k", "noise.laplace_threshold moved by")
 def an_unclipped_key(patch):
     patch.setattr(partitions, "both_ways", lambda single, *_: (single, None))
-    real = Votes.template.func
+    real = Votes.template.build
     patch.setattr(Votes, "template", property(lambda votes: real(replace(votes, most=1000))))
 
 

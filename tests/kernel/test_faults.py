@@ -8,13 +8,16 @@ from sqlglot import exp
 from support import BOUNDLESS, ZCDP, one_table
 
 import dpsql
+from dpsql.kernel.checker import check
 from dpsql.kernel.exact import Reader
 from dpsql.kernel.ranks import ChooseBuckets
 from dpsql.kernel.sums import Sums
 from dpsql.kernel.table import PrivateTable
 from dpsql.kernel.top_k import FillPlaces
 from dpsql.rewrite import planner
+from dpsql.sql.data import Field
 from dpsql.sql.trees import template
+from dpsql.sql.views import serial
 
 ROWS = "SELECT i % 200 AS id, i % 3 AS g, 'k' || i % 2 AS k, i % 90 AS x FROM range(2000) t(i)"
 COLUMNS = "g = { min = 0, max = 2 }\nx = { min = 0, max = 100 }"
@@ -120,6 +123,7 @@ TOO_SMALL = {
     "nobody is scaled": (MANY, "COUNT(*) FROM t", Sums, with_vector(scaled=False)),
     "signs are forgotten": (MANY, "SUM(x - 50) FROM t", Sums, with_vector(signed=False)),
     "a term is not counted": (MANY, "SUM(x) FROM t", Sums, with_vector(gaps=True)),
+    "an L2 bound that overflows": (MANY, "COUNT(*) FROM t", Sums, with_bounds(spread=1e35)),
     "an L2 bound that no SQL applies": (MANY, "COUNT(*) FROM t", Sums, with_bounds(spread=9)),
     "ranks of people who are not scaled": (
         MANY,
@@ -182,6 +186,41 @@ def test_a_mechanism_that_asks_for_exact_rows(make, monkeypatch, change, fault):
     monkeypatch.setattr(Reader, "__call__", lambda *given: statements.append(given))
     stopped(world, "SELECT SUM(x) FROM t", fault)
     assert not statements
+
+
+def test_sql_that_a_mechanism_edits_is_not_the_sql_that_runs(make, monkeypatch):
+    def edited(sums):
+        sums.statement.rows.query.where("FALSE", copy=False)
+        sums.statement.template.select("0", "0", append=False, copy=False)
+        return sums
+
+    changing(monkeypatch, Sums, edited)
+    assert make(ROWS, one_table(MANY, COLUMNS)).rows("SELECT COUNT(*) FROM t") == [(600,)]
+
+
+def test_a_table_that_the_sandbox_did_not_hand_over(club, monkeypatch):
+    def forgetful(rows, views, work, real=planner._input):
+        return replace(real(rows, views, work), handed={})
+
+    monkeypatch.setattr(planner, "_input", forgetful)
+    monkeypatch.setattr(club.curator, "_bind", lambda _: {})
+    with pytest.raises(dpsql.InternalError, match="not handed over"):
+        club.ask("SELECT COUNT(*) FROM poll WHERE mark > (SELECT AVG(mark) FROM poll)")
+
+
+def test_a_key_that_passes_for_the_person(club):
+    rows = club.plan("SELECT COUNT(*) FROM visits").tables[0].rows
+    with pytest.raises(dpsql.InternalError, match="kernel's columns"):
+        replace(rows, person=None, keys={Field("person", "BIGINT"): rows.person})
+
+
+def test_a_rows_number_in_a_correlated_subquery(club):
+    people = "SELECT b.id AS id FROM source.visits b GROUP BY b.id"
+    numbered = f"SELECT $n AS n, * FROM ({people}) u"
+    value = f"SELECT s.n FROM ({numbered}) s WHERE s.id = a.id"
+    sql = template(f"SELECT a.id AS person, ({value}) AS v FROM source.visits a", n=serial())
+    with pytest.raises(dpsql.InternalError, match="number is used as a value"):
+        check(sql, club.curator.schema)
 
 
 def test_a_private_table_gives_nothing_but_measurements():

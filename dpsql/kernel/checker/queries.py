@@ -45,6 +45,8 @@ def _select(query: Expr, scope: Scope) -> Relation:
     free = rows.free() or (rows.unbound().free() if PERSON in names else [])
     require(len(free) < 2, "a join can pair the rows of different people")
     if not free:
+        traced = (scope.trace(item.unalias())[1] for item in query.expressions)
+        require(not any(o and o.is_number for o in traced), "a row's number is used as a value")
         return Relation(dict.fromkeys(names), single=not group and (rows.single or aggregates))
 
     def origin(value: Expr) -> Origin | None:
