@@ -162,9 +162,9 @@ def quantity(shape, *ranges, whole=False, epsilon=1):
     )
 
 
-def one_table(whose, columns=""):
+def one_table(privacy_unit, columns=""):
     """The policy of one table, t."""
-    return f'[tables.t]\nsource = "t.parquet"\n{whose}\n[tables.t.columns]\n{columns}\n'
+    return f'[tables.t]\nsource = "t.parquet"\n{privacy_unit}\n[tables.t.columns]\n{columns}\n'
 
 
 def titled(path):

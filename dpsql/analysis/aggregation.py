@@ -16,7 +16,7 @@ from dpsql.sql.trees import Expr
 GROUPING_SET = "grouping_set"  # a noisy table's column that says which of `sets` a row is in
 SIZE = Field("size", "BIGINT")  # of a count that the analyzer adds, to tell which groups are empty
 LEFT_OUT = "left_out"  # the step that lists the people whose rows would make too much work
-MAX_PLACES = 25  # of a contest; each is a pass over all groups, and adds to the noise
+MAX_PLACES = 25  # of a top-k; each is a pass over all groups, and adds to the noise
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Ranking:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contest(Aggregation):
+class TopK(Aggregation):
     """Only its winners are asked for. They can be chosen directly, or it can be measured."""
 
     ranking: Ranking

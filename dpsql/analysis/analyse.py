@@ -10,7 +10,7 @@ from dpsql.analysis.names.resolve import Resolver
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.query import Query, Select, Table
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Whose
+from dpsql.analysis.relations import PrivacyUnit
 from dpsql.analysis.rows.build import build
 from dpsql.analysis.rows.workspace import Context, Workspace
 from dpsql.analysis.syntax.allow import allow
@@ -54,7 +54,7 @@ def analyse(
     if len(names) != len(query.names):
         hint = "Give each column a name with AS."
         raise refusal("this query could be read in two ways", hint=hint)
-    if all(table.entry.table.whose == Nobody() for table in resolver.tables):
+    if all(table.entry.table.privacy_unit == Nobody() for table in resolver.tables):
         return Analysis(_on_sources(tree, resolver.tables), names)
 
     work = Workspace(schema, binder, fresh, can_select)
@@ -80,11 +80,11 @@ def _on_sources(tree: Expr, tables: Sequence[Table]) -> Expr:
     return tree
 
 
-def _single_people(query: Query, whose: Whose) -> RefusedError:
+def _single_people(query: Query, unit: PrivacyUnit) -> RefusedError:
     if isinstance(query, Select) and (query.keys or query.distinct):
         at = exp.Tuple(expressions=[key.copy() for key in query.keys or query.items])
         hint = "Group by something that many people share."
         return refusal("each row of this answer would describe one person", at, hint)
-    hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {whose.table}"
-    reason = f"this would show rows of `{whose.table}`, which describe single people"
+    hint = f"Ask about many people at once, as in  SELECT COUNT(*) FROM {unit.table}"
+    reason = f"this would show rows of `{unit.table}`, which describe single people"
     return refusal(reason, next(iter(query.written.expressions), query.written), hint)

@@ -23,7 +23,7 @@ Columns = tuple[Expr, ...]  # of an id or a key: several if a foreign key has se
 
 
 @dataclass(frozen=True)
-class Whose:
+class PrivacyUnit:
     """How private rows tell their person."""
 
     table: str  # for messages
@@ -58,7 +58,7 @@ class Relation:
     origins: tuple[Origin, ...]
     ids: tuple[Id | None, ...]
     facts: Facts
-    private: Whose | None = None
+    private: PrivacyUnit | None = None
     most: int | None = None  # rows a person, or in all if it is not private
     uses: Uses | None = None  # if each of its rows is made from one group of a noisy table
     keys: Mapping[int, int] = field(default_factory=dict)  # the field of each of that table's keys
@@ -74,7 +74,7 @@ class Rows:
     facts: Facts
     joins: tuple[exp.Join, ...] = ()
     conditions: tuple[Expr, ...] = ()
-    private: Whose | None = None
+    private: PrivacyUnit | None = None
     most: int | None = None
     ids: Mapping[Columns, Id] = field(default_factory=dict)
     # Stored columns that hold a key of the row's person or NULL, and each in that key's type.

@@ -24,7 +24,7 @@ TELLING = 2.0  # the ε at which a few thousand runs show the most
 
 _SECONDS = 30  # for the whole runs of a query that the owner names
 _USUAL_RUNS, _USUAL_SECONDS = 3, 10  # the first few of the usual queries get whole runs too
-_MORE_EPSILON = 30  # times the offer, so that a small crowd is enough to learn from
+_MORE_EPSILON = 30  # times the requested ε, so that a small crowd is enough to learn from
 
 Progress = Callable[[str, int, int], None]  # what is being done, and how much of it is done
 
@@ -60,7 +60,9 @@ def audit(
     with closing(open_engine(policy)) as engine:
         schema = fit(policy, engine.columns)
     queries = list(map(_repeatable, named)) or list(usual_queries(schema))
-    offer = Cost(epsilon or policy.query.epsilon, policy.query.delta if delta is None else delta)
+    requested = Cost(
+        epsilon or policy.query.epsilon, policy.query.delta if delta is None else delta
+    )
     progress("Making up tables", 0, 1)
     people = People(schema, mentioned_in(queries), 0)
     with neighbours(policy, schema, people, people.manners) as tables:
@@ -68,7 +70,7 @@ def audit(
         for number, query in enumerate(queries):
             progress("Replaying queries on neighbouring tables", number, len(queries))
             try:
-                finding, manner = _replayed(query, offer, tables)
+                finding, manner = _replayed(query, requested, tables)
             except RefusedError:
                 if named:
                     raise
@@ -84,7 +86,7 @@ def audit(
         for number, (query, neighbour) in enumerate(loudest, 1):
             found = observe(
                 query,
-                replace(offer, epsilon=epsilon or TELLING),
+                replace(requested, epsilon=epsilon or TELLING),
                 (tables.crowd, neighbour),
                 seconds=_SECONDS if named else _USUAL_SECONDS,
                 false_alarm=false_alarm,
@@ -93,10 +95,10 @@ def audit(
             yield _judged(query, *found)
 
 
-def _replayed(query: str, offer: Cost, tables: Neighbours) -> tuple[Finding, str]:
+def _replayed(query: str, requested: Cost, tables: Neighbours) -> tuple[Finding, str]:
     """The finding, and the manner of the person who stood out most."""
-    more = replace(offer, epsilon=min(offer.epsilon * _MORE_EPSILON, MAX_EPSILON))
-    added, removed = replay(query, offer, tables), replay(query, more, tables, removing=True)
+    more = replace(requested, epsilon=min(requested.epsilon * _MORE_EPSILON, MAX_EPSILON))
+    added, removed = replay(query, requested, tables), replay(query, more, tables, removing=True)
     faults = added.faults + removed.faults
     if isinstance(error := added.first.outcome, Error) and not faults:
         if isinstance(error, RefusedError):

@@ -46,7 +46,7 @@ class Copy(Curator):
             self.ledger = Ledger(self.policy.ledger, self.policy.budget, self.policy.accounting)
 
     def again(self, plan: Plan) -> Answer:
-        """Every round anew, with no charge."""
+        """Every measurement anew, with no charge."""
         return self._run(plan, self._charged(plan, Unrecorded()))
 
 
@@ -96,7 +96,7 @@ def neighbours(
             )
 
         crowd, dice = people.crowd(), random.Random(0)
-        private = (name for name, entry in schema.items() if entry.table.whose != Nobody())
+        private = (name for name, entry in schema.items() if entry.table.privacy_unit != Nobody())
         shuffled = crowd | {name: dice.sample(crowd[name], len(crowd[name])) for name in private}
         more = {
             manner: copy(crowd | {t: crowd[t] + own for t, own in people.hostile(manner).items()})
@@ -128,7 +128,7 @@ def _written(schema: Schema, rows: Rows, folder: Path, files: int) -> dict[str, 
     tables = {}
     with embedded.connect() as database:
         for number, (name, entry) in enumerate(schema.items()):
-            parts = 1 if entry.table.whose == Nobody() else files
+            parts = 1 if entry.table.privacy_unit == Nobody() else files
             for part in range(parts):
                 columns = [
                     DataColumn(c.name, _stored(c), [row[key] for row in rows[name][part::parts]])

@@ -71,11 +71,17 @@ class People:
             for name, entry in schema.items()
             for key, column in entry.stored.items()
         }
-        links = (e.table.whose for e in schema.values() if isinstance(e.table.whose, ForeignKey))
+        links = (
+            e.table.privacy_unit
+            for e in schema.values()
+            if isinstance(e.table.privacy_unit, ForeignKey)
+        )
         self._referenced = {(fold(link.table), fold(key)) for link in links for key in link.key}
-        private = (name for name, entry in schema.items() if entry.table.whose != Nobody())
+        private = (name for name, entry in schema.items() if entry.table.privacy_unit != Nobody())
         self._parents_first = sorted(private, key=self._depth)
-        self._with_unit = [e.table.name for e in schema.values() if isinstance(e.table.whose, Unit)]
+        self._with_unit = [
+            e.table.name for e in schema.values() if isinstance(e.table.privacy_unit, Unit)
+        ]
         self.manners = [*HOSTILE, *(_SPARSE if len(self._with_unit) > 1 else ())]
 
     def crowd(self) -> Rows:
@@ -90,7 +96,7 @@ class People:
             for name, own in self._person(person, dice, _ordinary, size, keys).items():
                 rows[name] += own
         for name in self._parents_first:
-            match self._schema[name].table.whose:
+            match self._schema[name].table.privacy_unit:
                 case Unit(column):
                     rows[name][0][fold(column)] = None
                 case ForeignKey(via) if all((name, fold(v)) not in self._referenced for v in via):
@@ -123,7 +129,7 @@ class People:
         for name in self._parents_first:
             table, columns = self._schema[name].table, self._schema[name].stored
             ids: list[dict[str, Text]] = [{}]  # each would make a row this person's
-            match table.whose:
+            match table.privacy_unit:
                 case Unit(unit):
                     type_ = columns[fold(unit)].type
                     two_zeros = not person and kind(type_) is Kind.FLOAT
@@ -132,7 +138,7 @@ class People:
                 case ForeignKey(_, parent, _) as link:
                     ids = [{via: row[key] for via, key in link.pairs} for row in rows[fold(parent)]]
             rows[name] = []
-            count = 1 if table.whose == OneRowPerPerson() else size(table)
+            count = 1 if table.privacy_unit == OneRowPerPerson() else size(table)
             numbers = itertools.islice(keys[name], count if ids else 0)
             for n, number in enumerate(numbers, self._seed + 1):
                 row = {k: fill(dice, n, c, self._values[name, k]) for k, c in columns.items()}
@@ -149,5 +155,5 @@ class People:
         return rows
 
     def _depth(self, name: str) -> int:
-        link = self._schema[name].table.whose
+        link = self._schema[name].table.privacy_unit
         return 1 + self._depth(fold(link.table)) if isinstance(link, ForeignKey) else 0

@@ -29,7 +29,7 @@ _SHAPES = (
 
 def usual_queries(schema: Schema) -> Iterator[str]:
     for entry in schema.values():
-        names = _names(entry, schema) if entry.table.whose != Nobody() else {}
+        names = _names(entry, schema) if entry.table.privacy_unit != Nobody() else {}
         for shape in _SHAPES:
             if not (query := template(shape, **names)).find(exp.Placeholder):
                 yield to_sql(query)
@@ -38,7 +38,7 @@ def usual_queries(schema: Schema) -> Iterator[str]:
 def _names(entry: TableSchema, schema: Schema) -> dict[str, Expr]:
     names: dict[str, Expr] = {"table": exp.table_(entry.table.name, quoted=True)}
     columns = entry.visible
-    match entry.table.whose:
+    match entry.table.privacy_unit:
         case Unit(unit) if columns.pop(fold(unit), None):
             names["id"] = column(unit)
         case ForeignKey(via, parent, key) if all(fold(name) in columns for name in via):

@@ -36,24 +36,24 @@ class Replayed:
     faults: list[str] = field(default_factory=list)
 
 
-def replay(query: str, offer: Cost, tables: Neighbours, *, removing: bool = False) -> Replayed:
+def replay(query: str, requested: Cost, tables: Neighbours, *, removing: bool = False) -> Replayed:
     """With `removing`, the releases are drawn with each person there and replayed without them."""
-    first = _run(tables.crowd, query, offer)
+    first = _run(tables.crowd, query, requested)
     found = Replayed(
         first, spent(_in_turn(first.draws), first.charged, tables.crowd.policy.accounting)
     )
     found.faults += _overspent(first, tables.crowd)
     for manner, copy in tables.with_one_more.items():
-        before = _run(copy, query, offer) if removing else first
-        after = _run(tables.crowd if removing else copy, query, offer, before.draws)
+        before = _run(copy, query, requested) if removing else first
+        after = _run(tables.crowd if removing else copy, query, requested, before.draws)
         moves = list(_moves(before, after))
         found.moved = max([found.moved, *(move for _, move in moves)])
         found.felt[manner] = sum(float(move) * _weight(draw) for draw, move in moves)
         faults = [*_differences(before, after, moves), *_overspent(after, copy)]
         faults += _overlapping(moves, after, copy)
         found.faults += (f"with a person whose rows are {manner}, {fault}" for fault in faults[:1])
-    if not _deals_numbered_rows(first, tables.crowd, query, offer):
-        again = _run(tables.shuffled, query, offer, first.draws)
+    if not _deals_numbered_rows(first, tables.crowd, query, requested):
+        again = _run(tables.shuffled, query, requested, first.draws)
         moved = [draw for draw, move in _moves(first, again) if move]
         faults = [f"the input of {draw.mechanism} changed" for draw in moved]
         for fault in [*faults, *_differences(first, again, [])][:1]:
@@ -61,12 +61,12 @@ def replay(query: str, offer: Cost, tables: Neighbours, *, removing: bool = Fals
     return found
 
 
-def _run(copy: Copy, query: str, offer: Cost, earlier: Sequence[Draw] = ()) -> Run:
+def _run(copy: Copy, query: str, requested: Cost, earlier: Sequence[Draw] = ()) -> Run:
     outcome: Answer | Error
     copy.start_anew()
     with taping(earlier) as draws:
         try:
-            outcome = attempt(copy.policy, lambda: copy.answer(query, (), offer))
+            outcome = attempt(copy.policy, lambda: copy.answer(query, (), requested))
         except Error as error:
             outcome = error
     charges = [entry.cost for entry in copy.ledger.entries()]
@@ -128,9 +128,9 @@ def _weight(draw: Draw) -> float:
     return float(spend.epsilon) + math.sqrt(2 * spend.rho)
 
 
-def _deals_numbered_rows(run: Run, copy: Copy, query: str, offer: Cost) -> bool:
+def _deals_numbered_rows(run: Run, copy: Copy, query: str, requested: Cost) -> bool:
     """Rows that have no id are dealt into random buckets by their place in the file."""
     if not any(draw.mechanism.name == "secret_key" for draw in run.draws):
         return False
-    sources = copy.plan(query, (), offer).sources
-    return any(copy.policy.tables[fold(name)].whose == OneRowPerPerson() for name in sources)
+    sources = copy.plan(query, (), requested).sources
+    return any(copy.policy.tables[fold(name)].privacy_unit == OneRowPerPerson() for name in sources)

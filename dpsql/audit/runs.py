@@ -26,7 +26,7 @@ Seen = dict[object, float]
 
 def observe(
     query: str,
-    offer: Cost,
+    requested: Cost,
     sides: tuple[Copy, Copy],
     *,
     seconds: float,
@@ -34,7 +34,7 @@ def observe(
     progress: Callable[[int, int], None],
 ) -> tuple[Cost, float, int]:
     """The claim, a lower bound on ε, and the runs on each side, as many as fit in `seconds`."""
-    plans = [side.plan(query, (), offer) for side in sides]
+    plans = [side.plan(query, (), requested) for side in sides]
 
     def pair() -> list[Seen]:
         return [_seen(side, plan) for side, plan in zip(sides, plans, strict=True)]

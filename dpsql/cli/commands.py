@@ -72,14 +72,14 @@ def budget(terminal: Terminal, _: str) -> None:
 def epsilon(terminal: Terminal, number: str) -> None:
     if number:
         try:
-            terminal.session.offer = replace(
-                terminal.session.offer, epsilon=valid_epsilon(float(number))
+            terminal.session.requested = replace(
+                terminal.session.requested, epsilon=valid_epsilon(float(number))
             )
         except ValueError:
             raise ProgrammingError(
                 f"ε must be a number above 0 and at most {MAX_EPSILON:g}, as in  .epsilon 0.5"
             ) from None
-    terminal.say(f"Each query spends ε = {terminal.session.offer.epsilon:.10g}.")
+    terminal.say(f"Each query spends ε = {terminal.session.requested.epsilon:.10g}.")
 
 
 @_command(".preview", "[MARGIN] QUERY", "Show a query's ± at each ε, and the ε for a wanted ±")

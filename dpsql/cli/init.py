@@ -12,7 +12,7 @@ from dpsql.owner.drafting.dialog import Said
 from dpsql.owner.drafting.draft import draft
 from dpsql.owner.drafting.postgres import without_secrets
 from dpsql.owner.drafting.sources import passed_over
-from dpsql.owner.drafting.text import DraftTable, whose_line
+from dpsql.owner.drafting.text import DraftTable, unit_line
 from dpsql.policy.urls import is_url
 
 
@@ -51,9 +51,13 @@ def run_init(arguments: argparse.Namespace) -> None:
 def _summary(tables: Sequence[DraftTable]) -> Iterator[str]:
     width = max(len(table.name) for table in tables)
     for table in tables:
-        said = f"{whose_line(table.whose)}  # {table.reason}" if table.whose else "left out"
+        said = (
+            f"{unit_line(table.privacy_unit)}  # {table.reason}"
+            if table.privacy_unit
+            else "left out"
+        )
         yield f"  {table.name:{width}}  {said}"
-        if table.whose and (hidden := [toml.key(c.name) for c in table.columns if c.hidden]):
+        if table.privacy_unit and (hidden := [toml.key(c.name) for c in table.columns if c.hidden]):
             yield f"  {'':{width}}  hidden: {', '.join(hidden)}"
 
 
@@ -67,7 +71,7 @@ def _warnings(tables: Sequence[DraftTable]) -> Iterator[str]:
             f"{', '.join(names)} have the same columns. If they are parts of one table, draft "
             "again with a glob in quotes, such as 'orders/*.csv'."
         )
-    if left_out := [table.name for table in tables if table.whose is None]:
+    if left_out := [table.name for table in tables if table.privacy_unit is None]:
         yield f"Left out, as you chose: {', '.join(left_out)}. The policy has them as comments."
 
 

@@ -19,7 +19,7 @@ _USAGE = "Write  .preview SELECT ...  or, for the ε that gives ± 5,  .preview 
 def preview(session: Session, arguments: str) -> Answer:
     """A row for each ε, with each aggregate's 95% margin."""
     wanted, query = _parsed(arguments)
-    epsilon = session.offer.epsilon
+    epsilon = session.requested.epsilon
     near = (epsilon if each == 1 else float(f"{epsilon * each:.3g}") for each in _MULTIPLES)
     steps = [step for step in near if 0 < step <= MAX_EPSILON]
     at = {

@@ -90,7 +90,7 @@ def _budget(terminal: Terminal) -> tuple[str, str]:
     left = Context(6, ROUND_DOWN).create_decimal(repr(budget.remaining.epsilon))  # so affordable
     return (
         f"ε {float(left):g} left",
-        f" Remaining: {budget.remaining} │ A query: {terminal.session.offer} │ .help",
+        f" Remaining: {budget.remaining} │ A query: {terminal.session.requested} │ .help",
     )
 
 

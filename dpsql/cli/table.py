@@ -16,7 +16,7 @@ from dpsql.inference.intervals.low_signal import is_mostly_noise
 
 MAX_CELLS, MAX_CHARACTERS = 50_000, 2_000_000  # drawing more takes minutes
 
-_FAINT = "dim italic"  # not every terminal can dim
+_LOW_SIGNAL = "dim italic"  # not every terminal can dim
 
 
 def rows_to_draw(answer: Answer, most: int) -> int:
@@ -30,7 +30,7 @@ def print_table(out: Console, answer: Answer, most: int) -> list[str]:
     """Print the first rows, and say how many values of which columns are mostly noise."""
     table = Table(box=box.ROUNDED, header_style="bold", border_style="dim")
     shown = list(zip(answer.rows[:most], answer.intervals[:most], strict=True))
-    columns, faint = [], []
+    columns, low_signal = [], []
     for i, column in enumerate(answer.columns):
         numeric = any(isinstance(row[i], Number) for row, _ in shown)
         name = Text(printable(column.name))
@@ -38,15 +38,17 @@ def print_table(out: Console, answer: Answer, most: int) -> list[str]:
         values = [(row[i], ends[i]) for row, ends in shown]
         columns.append(_aligned(values))
         if count := sum(is_mostly_noise(*value) for value in values):
-            faint.append(f"{count:,} in {name}")
+            low_signal.append(f"{count:,} in {name}")
     for cells in zip(*columns, strict=True):
         table.add_row(*cells)
     (out if out.is_terminal else Console(width=1_000_000)).print(table)
-    return faint
+    return low_signal
 
 
 def _aligned(values: list[tuple[Any, Interval | None]]) -> list[Text]:
-    cells = [(*with_margin(*value), _FAINT if is_mostly_noise(*value) else "") for value in values]
+    cells = [
+        (*with_margin(*value), _LOW_SIGNAL if is_mostly_noise(*value) else "") for value in values
+    ]
     width = max((cell_len(margin) for _, margin, _ in cells), default=0)
     return [
         Text.assemble((text, style), (f" ±{margin[1:].rjust(width - 1)}" if margin else "", "dim"))

@@ -58,10 +58,10 @@ class Screen:
         from dpsql.cli.table import print_table, rows_to_draw
 
         shown = rows_to_draw(answer, MAX_TABLE_ROWS)
-        if faint := print_table(self.out, answer, shown):
+        if low_signal := print_table(self.out, answer, shown):
             self.say(
                 "A value whose ± is half its size or more is mostly noise, and is dimmed: "
-                f"{', '.join(faint)}."
+                f"{', '.join(low_signal)}."
             )
         if len(answer.rows) > shown:
             self.say(

@@ -54,7 +54,7 @@ def attempt(
 ) -> _Result:
     """An error for time, memory or a fault tells only which it was, and whether there was a charge.
 
-    It is raised afresh, so neither its context nor its traceback holds a value or names a round.
+    It is raised afresh, so neither its context nor its traceback holds a value or says where.
     Calling `cancel` stops a statement that is not served.
     """
     before = _charged.set(False)

@@ -61,15 +61,15 @@ class Curator:
             )
             self.close = opened.pop_all().close
 
-    def plan(self, query: str, parameters: Sequence[object], offer: Cost) -> Plan:
+    def plan(self, query: str, parameters: Sequence[object], requested: Cost) -> Plan:
         """Reads no private row and is free."""
         try:
-            can_select, naive = offer.delta > 0, self._engine.translates
+            can_select, naive = requested.delta > 0, self._engine.translates
             analysis = analyse(
                 query, parameters, self.schema, self._sandbox, can_select=can_select, naive=naive
             )
             accounting, keeps_steps = self.policy.accounting, self._engine.keeps_steps
-            planned = plan(analysis, offer, self.schema, accounting, keeps_steps)
+            planned = plan(analysis, requested, self.schema, accounting, keeps_steps)
             limit_listed(planned.tables, self.policy.memory_limit)
             return planned
         except RefusedError as error:
@@ -80,19 +80,19 @@ class Curator:
             raise RefusedError("the query is nested too deeply", hint=hint) from None
 
     def explain(
-        self, query: str, parameters: Sequence[object], offer: Cost, *, translated: bool = True
+        self, query: str, parameters: Sequence[object], requested: Cost, *, translated: bool = True
     ) -> Answer:
         """The SQL that is `translated` for another engine names its sources and hidden ids."""
         with self._engine.snapshot():
-            planned = self.plan(query, parameters, offer)
+            planned = self.plan(query, parameters, requested)
             translations = self._bind(planned) if self._engine.translates else {}
             lines = explain(planned, translations if translated else {})
         rows: list[Row] = [(line,) for line in lines]
         return replace(listing(["plan"], rows), is_plan=True)
 
-    def preview(self, query: str, offer: Cost) -> Preview:
+    def preview(self, query: str, requested: Cost) -> Preview:
         with self._engine.snapshot():
-            planned = self.plan(query, (), offer)
+            planned = self.plan(query, (), requested)
             return Preview(planned.cost, forecasts(planned))
 
     def calibrate(self) -> Machine:
@@ -110,23 +110,23 @@ class Curator:
         self,
         query: str,
         parameters: Sequence[object],
-        offer: Cost,
+        requested: Cost,
         payer: Payer | None = None,
         overseer: Overseer = UNWATCHED,
     ) -> Answer:
         """The charge is durable before the query reads a private row, and is never refunded."""
         with self._engine.snapshot():
-            return self._answer(query, parameters, offer, payer or self.ledger, overseer)
+            return self._answer(query, parameters, requested, payer or self.ledger, overseer)
 
     def _answer(
         self,
         query: str,
         parameters: Sequence[object],
-        offer: Cost,
+        requested: Cost,
         payer: Payer,
         overseer: Overseer,
     ) -> Answer:
-        planned = self.plan(query, parameters, offer)
+        planned = self.plan(query, parameters, requested)
         for name in planned.sources:
             self._engine.refresh(name)
         if not planned.tables:

@@ -19,7 +19,7 @@ class Engine(Protocol):
     that a private row could have caused is passed on, not even as an exception's context.
     """
 
-    keeps_steps: bool  # a step that several rounds share is computed only once
+    keeps_steps: bool  # a step that several measurements share is computed only once
     translates: bool  # it runs SQL of its own, which `bind` gives
 
     @property

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from dpsql.analysis.aggregation import MAX_PLACES, Contest, Ranking
+from dpsql.analysis.aggregation import MAX_PLACES, Ranking, TopK
 from dpsql.kernel.histograms import Histogram
 from dpsql.kernel.table import PrivateTable
 from dpsql.kernel.top_k import ROW, FillPlaces, NoisyScores, Standings, WeightNorms, Weights
@@ -41,7 +41,7 @@ _DEVIATIONS = 3
 def plan(draft: Draft) -> None:
     """In place of measuring the score."""
     aggregation, source = draft.aggregation, draft.aggregation.source
-    if not isinstance(aggregation, Contest) or draft.epsilon >= _PLENTY:
+    if not isinstance(aggregation, TopK) or draft.epsilon >= _PLENTY:
         return
     ranking, score = aggregation.ranking, aggregation.ranking.score
     if score not in draft.aggregates:  # the votes for the groups have given it

@@ -19,10 +19,10 @@ from dpsql.policy.model import (
     Nobody,
     OneRowPerPerson,
     Policy,
+    PrivacyUnit,
     Table,
     Unit,
     Value,
-    Whose,
 )
 from dpsql.policy.section import Place, Section
 from dpsql.policy.server import read_serving
@@ -165,22 +165,22 @@ def _table(name: str, section: Section) -> Table:
     if source is None and "csv" in section.entries:
         fix = "Add the `source` that it describes, or remove it if the table is a frame."
         raise section.place.at("csv").error("needs a `source`", fix)
-    whose, max_rows = _whose(section), section.get("max_rows", int)
+    unit, max_rows = _unit_of(section), section.get("max_rows", int)
     if max_rows is not None and not 1 <= max_rows <= MAX_ROWS:
         problem = f"cannot be {max_rows}"
         raise section.place.at("max_rows").error(problem, f"Write 1 to {MAX_ROWS:,}.")
-    if isinstance(whose, OneRowPerPerson) and max_rows in (None, 1):
+    if isinstance(unit, OneRowPerPerson) and max_rows in (None, 1):
         max_rows = 1
-    elif max_rows and not isinstance(whose, Unit | ForeignKey):
+    elif max_rows and not isinstance(unit, Unit | ForeignKey):
         raise section.place.at("max_rows").error("needs a `unit`", "Remove it, or name the unit.")
     listed = section.section("columns")
     columns = _by_name(listed.place, [_column(*entry) for entry in listed.sections()])
     csv = read_csv_format(section.section("csv"))
-    return Table(name, section.place, source or "", whose, max_rows, columns, csv)
+    return Table(name, section.place, source or "", unit, max_rows, columns, csv)
 
 
-def _whose(section: Section) -> Whose:
-    said: list[Whose] = []
+def _unit_of(section: Section) -> PrivacyUnit:
+    said: list[PrivacyUnit] = []
     if isinstance(section.entries.get("unit"), dict):
         said.append(_foreign_key(section.section("unit").only(("via", "references"))))
     elif (unit := section.get("unit", str)) is not None:
@@ -224,13 +224,13 @@ def _names(value: object) -> tuple[str, ...]:
 
 def _check_path_to_person(table: Table, tables: Mapping[str, Table]) -> None:
     seen = {table.name}
-    while isinstance(link := table.whose, ForeignKey):
+    while isinstance(link := table.privacy_unit, ForeignKey):
         place, parent = table.place.at("unit", "references"), tables.get(fold(link.table))
         if parent is None:
             fix = did_you_mean(link.table, (t.name for t in tables.values()), cutoff=0)
             raise place.error(f"there is no table `{link.table}`", fix)
         fix = "Refer to a table that leads to a `unit` column."
-        if not isinstance(parent.whose, Unit | ForeignKey):
+        if not isinstance(parent.privacy_unit, Unit | ForeignKey):
             raise place.error(f"`{parent.name}` names no person", fix)
         if parent.name in seen:
             raise place.error("the foreign keys form a circle", fix)

@@ -80,7 +80,7 @@ class Nobody:
     """The table is public."""
 
 
-Whose = Unit | ForeignKey | OneRowPerPerson | Nobody
+PrivacyUnit = Unit | ForeignKey | OneRowPerPerson | Nobody
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Table:
     name: str
     place: Place
     source: str  # empty if `connect` is to be given a frame
-    whose: Whose
+    privacy_unit: PrivacyUnit
     max_rows: int | None
     columns: Mapping[str, Declared]  # by folded name
     csv: CsvFormat
@@ -99,7 +99,7 @@ class Table:
     @property
     def own_ids(self) -> tuple[str, ...]:
         """The columns by which its rows find their person."""
-        match self.whose:
+        match self.privacy_unit:
             case Unit(column):
                 return (column,)
             case ForeignKey(via):
@@ -126,7 +126,11 @@ class Policy:
     @property
     def referenced(self) -> set[Key]:
         """Each key that a foreign key refers to."""
-        return {t.whose.referenced for t in self.tables.values() if isinstance(t.whose, ForeignKey)}
+        return {
+            t.privacy_unit.referenced
+            for t in self.tables.values()
+            if isinstance(t.privacy_unit, ForeignKey)
+        }
 
     def ids(self, table: Table) -> set[str]:
         """The folded names of its columns by which a row, of any table, finds its person."""

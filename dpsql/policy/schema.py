@@ -50,7 +50,7 @@ def fit(policy: Policy, found: Mapping[str, Mapping[str, str]]) -> Schema:
     schema = {key: _fit_table(table, found[table.name]) for key, table in policy.tables.items()}
     for entry in schema.values():
         place = entry.table.place.at("unit")
-        match entry.table.whose:
+        match entry.table.privacy_unit:
             case Unit(name):
                 _id(entry, name, place, ID_KINDS)
             case ForeignKey(_, parent, _) as link:

@@ -25,19 +25,21 @@ _SELECTION_WEIGHT = 3  # its claim on δ, where that of Gaussian noise is 1
 
 def plan(
     analysis: Analysis,
-    offer: Cost,
+    requested: Cost,
     schema: Schema,
     accounting: Accounting,
     keeps_steps: bool = True,
 ) -> Plan:
-    """The plan for a query that may spend `offer`. Its δ is spent only where it is used."""
+    """The plan for a query that may spend `requested`. Its δ is spent only where it is used."""
     aggregations, views = analysis.aggregations, analysis.views
-    tables = _tables(aggregations, offer, schema, accounting, keeps_steps)
+    tables = _tables(aggregations, requested, schema, accounting, keeps_steps)
     selecting = any(table.groups is None for table in tables)
     release, traced = add_traces(analysis.query, views, tables)
     return Plan(
-        cost=Cost(offer.epsilon if tables else 0.0, offer.delta if selecting else 0.0),
-        late_delta=offer.delta if not selecting and any(t.may_use_delta for t in tables) else 0.0,
+        cost=Cost(requested.epsilon if tables else 0.0, requested.delta if selecting else 0.0),
+        late_delta=requested.delta
+        if not selecting and any(t.may_use_delta for t in tables)
+        else 0.0,
         sources=tuple(
             dict.fromkeys(n for each in aggregations for n in sources_in(each.source.rows))
         ),
@@ -55,16 +57,16 @@ def plan(
 
 def _tables(
     aggregations: Sequence[Aggregation],
-    offer: Cost,
+    requested: Cost,
     schema: Schema,
     accounting: Accounting,
     keeps_steps: bool,
 ) -> tuple[NoisyTable, ...]:
-    epsilon, concentrated = exact(offer.epsilon), accounting is Accounting.ZCDP
+    epsilon, concentrated = exact(requested.epsilon), accounting is Accounting.ZCDP
     weights = [max(1, len({a.operand for a in each.aggregates})) for each in aggregations]
-    wide = [not concentrated and offer.delta > 0 and has_many_cells(a) for a in aggregations]
+    wide = [not concentrated and requested.delta > 0 and has_many_cells(a) for a in aggregations]
     claims = _SELECTION_WEIGHT * sum(map(selects_groups, aggregations)) + sum(wide)
-    delta = exact(offer.delta) / max(1, claims)
+    delta = exact(requested.delta) / max(1, claims)
     return tuple(
         noisy_table(
             each,

@@ -42,14 +42,14 @@ class Open:
 class Ask:
     sql: str
     parameters: Sequence[object]  # as they came, in JSON
-    offer: Cost
+    requested: Cost
     plan_only: bool = False
 
 
 @dataclass(frozen=True)
 class Forecast:
     sql: str
-    offers: Sequence[Cost]
+    costs: Sequence[Cost]
 
 
 @dataclass(frozen=True)

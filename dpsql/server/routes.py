@@ -51,7 +51,9 @@ def routes(supervisor: Supervisor, jobs: Jobs) -> APIRouter:
         return await run_in_threadpool(supervisor.briefly, _analyst(request).id, work)
 
     def asked(body: bodies.QueryRequest, *, plan_only: bool = False) -> Ask:
-        return Ask(body.sql, body.parameters, supervisor.offer(body.epsilon, body.delta), plan_only)
+        return Ask(
+            body.sql, body.parameters, supervisor.requested(body.epsilon, body.delta), plan_only
+        )
 
     @api.post("/query", response_model=bodies.AnswerReply)
     async def query(request: Request, body: bodies.QueryRequest, key: _Key = None) -> Response:
@@ -67,8 +69,8 @@ def routes(supervisor: Supervisor, jobs: Jobs) -> APIRouter:
     @api.post("/preview", response_model=bodies.PreviewReply)
     async def preview(request: Request, body: bodies.PreviewRequest) -> Response:
         """A query's cost and expected margins at each ε. Free."""
-        offers = [supervisor.offer(epsilon, body.delta) for epsilon in body.epsilons]
-        return await run(request, lambda job: job.run(Forecast(body.sql, offers)))
+        costs = [supervisor.requested(epsilon, body.delta) for epsilon in body.epsilons]
+        return await run(request, lambda job: job.run(Forecast(body.sql, costs)))
 
     @api.post("/cancel", response_model=bodies.CancelReply)
     async def cancel(request: Request, body: bodies.CancelRequest) -> Response:

@@ -90,7 +90,7 @@ class Supervisor:
         text = account.answer_text(number)
         return None if text is None else self._decoded(Recall(text, None))
 
-    def offer(self, epsilon: float | None, delta: float | None) -> Cost:
+    def requested(self, epsilon: float | None, delta: float | None) -> Cost:
         return changed(self.catalog.query, epsilon, delta)
 
     def _decoded(self, kept: Recall) -> Reply | Recall:

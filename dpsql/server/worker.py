@@ -141,12 +141,12 @@ class _Worker:
         match request:
             case Recall():
                 return recalled(request)
-            case Forecast(sql, offers):
-                body = wire.previews_to(self._service.preview(sql, offers))
-            case Ask(sql, written, offer, plan_only):
+            case Forecast(sql, costs):
+                body = wire.previews_to(self._service.preview(sql, costs))
+            case Ask(sql, written, requested, plan_only):
                 found, parameters = statement_of(sql), _parameters(written)
                 statement = Explain(found.text) if plan_only else found
-                answer = self._service.execute(statement, parameters, offer, query, query)
+                answer = self._service.execute(statement, parameters, requested, query, query)
                 body = wire.answer_to(answer)
         query.size.require(len((reply := Reply.of(body)).body))
         return replace(reply, kept=query.kept)

@@ -42,7 +42,7 @@ def catalog_of(policy: Policy, schema: Schema) -> Catalog:
     tables = [
         ListedTable(
             entry.table.name,
-            _whose(entry.table),
+            _unit_of(entry.table),
             [ListedColumn(c.name, c.type, _declared(c.declared)) for c in entry.visible.values()],
         )
         for entry in schema.values()
@@ -50,9 +50,9 @@ def catalog_of(policy: Policy, schema: Schema) -> Catalog:
     return Catalog(tables, policy.query, policy.accounting)
 
 
-def _whose(table: Table) -> str:
+def _unit_of(table: Table) -> str:
     limit = f", at most {table.max_rows:,} a person" if table.max_rows else ""
-    match table.whose:
+    match table.privacy_unit:
         case Unit(column):
             name = "a hidden id" if table.declared(column).hidden else column
             return f"private, by {name}{limit}"

@@ -48,12 +48,12 @@ class LocalSession(Session):
         self.curator.close()
 
     def _ask(
-        self, statement: str, found: Query | Explain, parameters: Sequence[object], offer: Cost
+        self, statement: str, found: Query | Explain, parameters: Sequence[object], requested: Cost
     ) -> Answer:
-        return self._service.execute(found, parameters, offer)
+        return self._service.execute(found, parameters, requested)
 
     def _preview(self, query: str, epsilons: Sequence[float]) -> list[Preview]:
-        return self._service.preview(query, [replace(self.offer, epsilon=e) for e in epsilons])
+        return self._service.preview(query, [replace(self.requested, epsilon=e) for e in epsilons])
 
     def _attempt(self, work: Callable[[], Result]) -> Result:
         halt = deadline.Halt()

@@ -58,10 +58,10 @@ class RemoteSession(Session):
         """No connection is held between requests."""
 
     def _ask(
-        self, statement: str, found: Query | Explain, parameters: Sequence[object], offer: Cost
+        self, statement: str, found: Query | Explain, parameters: Sequence[object], requested: Cost
     ) -> Answer:
         as_literals(parameters)  # refuses those that could not be sent, as the server would
-        body = {"sql": statement, "parameters": tagged(list(parameters)), **vars(offer)}
+        body = {"sql": statement, "parameters": tagged(list(parameters)), **vars(requested)}
         sent = _Sent()
         try:
             self._running.add(sent)
@@ -71,7 +71,7 @@ class RemoteSession(Session):
             sent.ended.set()
 
     def _preview(self, query: str, epsilons: Sequence[float]) -> list[Preview]:
-        body = {"sql": query, "epsilons": epsilons, "delta": self.offer.delta}
+        body = {"sql": query, "epsilons": epsilons, "delta": self.requested.delta}
         return self._client.post("preview", body, wire.previews_from)
 
     def _stop(self, which: dict[str, str]) -> int:

@@ -20,7 +20,7 @@ class Session(ABC):
 
     def __init__(self, catalog: Catalog, epsilon: float | None, delta: float | None) -> None:
         self.catalog = catalog
-        self.offer = changed(catalog.query, epsilon, delta)  # what each query may spend
+        self.requested = changed(catalog.query, epsilon, delta)  # what each query may spend
 
     def execute(
         self,
@@ -29,14 +29,14 @@ class Session(ABC):
         epsilon: float | None = None,
         delta: float | None = None,
     ) -> Answer:
-        offer = changed(self.offer, epsilon, delta)
+        requested = changed(self.requested, epsilon, delta)
 
         def run() -> Answer:
             if not isinstance(found := classify(statement), Set):
-                return self._ask(statement, found, parameters, offer)
+                return self._ask(statement, found, parameters, requested)
             if parameters:
                 raise RefusedError("SET takes no parameters")
-            self.offer = changed(self.offer, **{found.name: found.value})
+            self.requested = changed(self.requested, **{found.name: found.value})
             return Answer([], [], [], Cost(0.0), [])
 
         return self._attempt(run)
@@ -58,7 +58,7 @@ class Session(ABC):
 
     @abstractmethod
     def _ask(
-        self, statement: str, found: Query | Explain, parameters: Sequence[object], offer: Cost
+        self, statement: str, found: Query | Explain, parameters: Sequence[object], requested: Cost
     ) -> Answer: ...
 
     @abstractmethod

@@ -61,10 +61,10 @@ class Tables:
             distinct = len(column.declared.values or ()) or size.rows
             is_zoned = column.type.endswith("TIME ZONE")
             columns[name] = Column(distinct, size.widths.get(name, 0), is_zoned)
-        if table.whose == Nobody():
+        if table.privacy_unit == Nobody():
             return Relation(size.rows, columns, count=self._count)
-        if isinstance(table.whose, Unit):
-            unit = fold(table.whose.column)
+        if isinstance(table.privacy_unit, Unit):
+            unit = fold(table.privacy_unit.column)
             columns[unit] = replace(columns[unit], distinct=self._people(size.rows))
         matches = table.max_rows if (table.max_rows or math.inf) <= USUAL_MATCHES else None
         return Relation(size.rows, columns, self._keys[key], matches, is_private=True)
@@ -75,7 +75,9 @@ class Tables:
         return min(rows, max(*listed, rows / _ROWS_A_PERSON)) if listed else rows
 
     def _is_public(self, tree: Expr) -> bool:
-        return all(self._schema[fold(name)].table.whose == Nobody() for name in sources_in(tree))
+        return all(
+            self._schema[fold(name)].table.privacy_unit == Nobody() for name in sources_in(tree)
+        )
 
     def _count(self, item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> int:
         query = _most_alike(alone(item), keys, filters)
@@ -109,11 +111,11 @@ def _most_alike(item: Expr, keys: Sequence[Expr], filters: Sequence[Expr]) -> Ex
 
 def _keys(entry: TableSchema, schema: Schema) -> tuple[frozenset[str], ...]:
     """The columns that the policy says are unique: a lone row's person, and what is referred to."""
-    table, links = entry.table, (other.table.whose for other in schema.values())
+    table, links = entry.table, (other.table.privacy_unit for other in schema.values())
     keys = [k.key for k in links if isinstance(k, ForeignKey) and fold(k.table) == fold(table.name)]
     keys += [tuple(table.own_ids)] * _lists_people(entry)
     return tuple(frozenset(map(fold, key)) for key in keys)
 
 
 def _lists_people(entry: TableSchema) -> bool:
-    return isinstance(entry.table.whose, Unit) and entry.table.max_rows == 1
+    return isinstance(entry.table.privacy_unit, Unit) and entry.table.max_rows == 1

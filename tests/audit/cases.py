@@ -26,7 +26,7 @@ from dpsql.policy.schema import fit
 from dpsql.privacy.accounting import Cost
 
 QUERIES_PER_CASE = 10
-WHOSE = {
+PRIVACY_UNITS = {
     "people": {"unit": "person_id"},
     "orders": {"unit": "person_id"},
     "visits": {"unit": "person_id"},
@@ -52,7 +52,7 @@ RISKS = {
 }
 # Aggregates that plain DuckDB is no oracle for, so that the generator leaves them out.
 OTHERS = {"MEDIAN": ["MODE", "mad"], "STDDEV_POP": ["skewness"], "VAR_SAMP": ["kurtosis", "MODE"]}
-CONTESTS = [
+TOP_K = [
     "SELECT {key} FROM {table} GROUP BY 1 ORDER BY {score} DESC LIMIT {places}",
     "SELECT {key}, AVG({x}) FROM {table} GROUP BY 1 ORDER BY {score} DESC LIMIT {places}",
     "SELECT {key}, MODE({x}) FROM {table} GROUP BY 1",
@@ -68,9 +68,9 @@ def random_schema(dice, types=TYPES):
         for name, query in bookshop.tables(0).items():
             rows = db.sql(query)
             found[name] = dict(zip(rows.columns, map(str, rows.types), strict=True))
-    tables = {name: {"source": name, **WHOSE.get(name, {"public": True})} for name in found}
-    for name, whose in WHOSE.items():
-        if "unit" in whose and (most := dice.choice([None, None, 1, 3, 30, 10**6])):
+    tables = {name: {"source": name, **PRIVACY_UNITS.get(name, {"public": True})} for name in found}
+    for name, privacy_unit in PRIVACY_UNITS.items():
+        if "unit" in privacy_unit and (most := dice.choice([None, None, 1, 3, 30, 10**6])):
             tables[name]["max_rows"] = most
         columns = [COLUMNS[each] for each in found[name]]
         tables[name]["columns"] = {c.name: _declared(dice, c) for c in columns}
@@ -96,7 +96,7 @@ def hostile_query(dice):
     if dice.random() < 0.2:
         table, columns = dice.choice(list((bookshop.PRIVATE | bookshop.ANONYMOUS).items()))
         x = dice.choice([c.name for c in columns if c.kind == "number"])
-        sql = dice.choice(CONTESTS).format(
+        sql = dice.choice(TOP_K).format(
             table=table,
             x=x,
             key=dice.choice([c.name for c in columns if c.link not in ("person", "order", "line")]),
@@ -125,10 +125,10 @@ def replays(seed, people=2, types=TYPES, engine=None):
     made = People(schema, mentioned_in(filter(_parses, queries)), seed)
     with neighbours(policy, schema, made, dice.sample(made.manners, people), engine) as tables:
         for query in queries:
-            offer = Cost(dice.choice([0.01, 1, 3, 10, 30, 100, 3000, 1e6]), 1e-6)
-            found = replay(query, offer, tables, removing=dice.random() < 0.25)
+            requested = Cost(dice.choice([0.01, 1, 3, 10, 30, 100, 3000, 1e6]), 1e-6)
+            found = replay(query, requested, tables, removing=dice.random() < 0.25)
             if not isinstance(found.first.outcome, RefusedError) or found.faults:
-                yield f"seed {seed}, {offer}: {query}", found
+                yield f"seed {seed}, {requested}: {query}", found
 
 
 def faults_of(found):

@@ -105,9 +105,9 @@ def test_a_value_that_is_mostly_noise_is_dimmed(start):
     shell.run(sql + ENTER, r"is dimmed: \d+ in n\.")
     found = (re.search(r"│ +(\d+) │ +(\d+) ±", line) for line in shell.screen.display)
     rows = [(shell.screen.buffer[i], match) for i, match in enumerate(found) if match]
-    faint = [row[match.start(2)].italics for row, match in rows]  # pyte does not keep dimness
-    assert not faint[0]
-    assert any(faint[1:])
+    low_signal = [row[match.start(2)].italics for row, match in rows]  # pyte does not keep dimness
+    assert not low_signal[0]
+    assert any(low_signal[1:])
     assert not any(row[match.start(1)].italics for row, match in rows)
 
 

@@ -140,12 +140,12 @@ def test_running_out_of_time_tells_only_whether_there_was_a_charge(connect, expi
 
 def test_one_deadline_leaves_other_threads_alone(connect):
     con = connect("time_limit = 0.5")
-    curator, offer = con._session.curator, con._session.offer
+    curator, requested = con._session.curator, con._session.requested
     with ThreadPoolExecutor(1) as pool:
         stopped, answers = pool.submit(ask, con, FOREVER), []
         while not (answers and stopped.done()):
             with deadline.within(3600):
-                answers += curator.answer("SELECT SUM(a.i * b.i) FROM p a, p b", [], offer).rows
+                answers += curator.answer("SELECT SUM(a.i * b.i) FROM p a, p b", [], requested).rows
     assert "time limit" in str(stopped.exception())
     assert set(answers) == {(499_500**2,)}
 

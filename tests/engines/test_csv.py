@@ -148,7 +148,7 @@ def test_the_policy_may_say_what_is_missing(engine, policy, first):
     [["7", "007"], ["1.1", "1.10"], ["1e3", "1000"], ["t", "true"], [2**53, 2**53 + 1, 2**64]],
 )
 def test_different_ids_stay_different(engine, ids):
-    opened = engine("id\n" + "\n".join(map(str, ids)), whose='unit = "id"')
+    opened = engine("id\n" + "\n".join(map(str, ids)), privacy_unit='unit = "id"')
     assert [value for (value,) in rows(opened)] == ids
 
 

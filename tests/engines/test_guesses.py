@@ -142,7 +142,7 @@ def test_a_clean_file_has_no_fault_and_leaves_one_parquet_file(engine):
 
 
 @pytest.mark.parametrize(
-    ("whose", "ours", "theirs", "type_"),
+    ("privacy_unit", "ours", "theirs", "type_"),
     [
         ('unit = "id"', "007", "7", "BIGINT"),
         ('unit = "id"', "007", "007", "VARCHAR"),
@@ -152,10 +152,10 @@ def test_a_clean_file_has_no_fault_and_leaves_one_parquet_file(engine):
     ],
 )
 def test_ids_with_leading_zeros_are_integers_if_another_table_has_them_so(
-    engine, tmp_path, whose, ours, theirs, type_
+    engine, tmp_path, privacy_unit, ours, theirs, type_
 ):
     (tmp_path / "u.csv").write_text(f"id,n\n{theirs},1\n")
-    other = f'[tables.u]\nsource = "u.csv"\n{whose}'
-    opened = engine(f"ID,n\n{ours},1\n", whose='unit = "id"', policy=other)
+    other = f'[tables.u]\nsource = "u.csv"\n{privacy_unit}'
+    opened = engine(f"ID,n\n{ours},1\n", privacy_unit='unit = "id"', policy=other)
     assert (opened.columns["t"]["ID"], opened.columns["u"]["id"]) == (type_, type_)
     assert "ID" in guesses(opened)[1]

@@ -91,14 +91,14 @@ def test_a_filter_sees_nan_whatever_the_rows_around_it(make):
     assert world.rows("SELECT COUNT(*) FROM t WHERE x > 1000") == [(1,)]
 
 
-@pytest.mark.parametrize("whose", ['unit = "id"', "public = true"])
+@pytest.mark.parametrize("privacy_unit", ['unit = "id"', "public = true"])
 @pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
-def test_a_changed_file_is_read_as_it_now_is_or_not_at_all(tmp_path, whose, name):
+def test_a_changed_file_is_read_as_it_now_is_or_not_at_all(tmp_path, privacy_unit, name):
     def save(query):
         duckdb.execute(f"COPY ({query}) TO '{tmp_path / name}'")
 
     save(ROWS)
-    with connect(tmp_path, name, whose) as con:
+    with connect(tmp_path, name, privacy_unit) as con:
         assert ask(con, "SELECT SUM(half) FROM t") == [(50,)]
         save(f"SELECT text, half, id FROM ({ROWS}) WHERE id < 40")
         assert ask(con, "SELECT SUM(half) FROM t") == [(20,)]

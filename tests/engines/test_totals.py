@@ -89,7 +89,7 @@ def test_the_owner_may_say_that_it_is_a_person_and_a_public_table_is_left_alone(
         engine(PEOPLE + "Eve;156;5921,25\n")
     assert caught.value.choices == (Setting("footer", 1), Setting("find_totals", False))
     assert len(rows(engine(policy="csv.find_totals = false"))) == 5
-    assert len(rows(engine(whose="public = true"))) == 5
+    assert len(rows(engine(privacy_unit="public = true"))) == 5
 
 
 @pytest.mark.parametrize("first", ["All staff;;5921,25", "Total;;9999"])

@@ -267,7 +267,9 @@ def test_ids_of_two_types_must_take_one_spelling(make):
 )
 def test_a_private_table_read_as_if_public(club, source, fault):
     rows, schema = rewritten(club, source), club.curator.schema
-    rooms = replace(schema["rooms"], table=replace(schema["rooms"].table, whose=Unit("door_code")))
+    rooms = replace(
+        schema["rooms"], table=replace(schema["rooms"].table, privacy_unit=Unit("door_code"))
+    )
     with pytest.raises(dpsql.InternalError, match=fault):
         check(rows, {**schema, "rooms": rooms}, anonymous=True)
 

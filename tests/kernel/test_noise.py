@@ -36,7 +36,7 @@ def sizes(scale):
 
 
 @pytest.mark.parametrize(
-    ("whose", "select", "true", "law", "scale"),
+    ("privacy_unit", "select", "true", "law", "scale"),
     [
         ("one_row_per_person = true", "COUNT(*)", 100, whole_sizes, 1 / 0.5),
         ("one_row_per_person = true", "SUM(x)", 6000, whole_sizes, 100 / 0.5),
@@ -53,8 +53,8 @@ def sizes(scale):
         ),
     ],
 )
-def test_noise_has_its_scale_and_no_other(make, whose, select, true, law, scale):
-    world = make(ROWS, one_table(whose, COLUMNS))
+def test_noise_has_its_scale_and_no_other(make, privacy_unit, select, true, law, scale):
+    world = make(ROWS, one_table(privacy_unit, COLUMNS))
     rows = world.rows(f"SELECT {select} FROM t GROUP BY g", epsilon=0.5)
     errors = np.abs(np.array([row[0] for row in rows]) - true)
     assert len(errors) == DRAWS

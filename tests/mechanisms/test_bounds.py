@@ -47,17 +47,17 @@ ESTIMATORS = {
 }
 
 
-@pytest.mark.parametrize("heads", [-5, 20, 200, 9000])
+@pytest.mark.parametrize("people_seen", [-5, 20, 200, 9000])
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_a_person_moves_every_score_one_way_by_one_and_the_shares_add_up(
-    monkeypatch, estimator, heads
+    monkeypatch, estimator, people_seen
 ):
     """The preconditions of each mechanism, with the same earlier releases on both sides."""
     calls = []
 
     def laplace(values, sensitivity, epsilon):
         calls.append((values, sensitivity, epsilon))
-        return [heads, 0][: len(values)]
+        return [people_seen, 0][: len(values)]
 
     def noisy_max(scores, sensitivity, epsilon):
         calls.append((scores, sensitivity, epsilon))

@@ -27,15 +27,15 @@ def table(value):
 
 @pytest.mark.parametrize("value", VALUES.values(), ids=VALUES)
 @pytest.mark.parametrize(
-    ("call", "whose", "epsilon"),
+    ("call", "privacy_unit", "epsilon"),
     [
         ("MEDIAN(x)", "one_row_per_person = true", 1),
         ("quantile_cont(x, 0.99)", "one_row_per_person = true", 1),
         ("quantile_disc(x, 0.05)", 'unit = "id"\nmax_rows = 3', 30),
     ],
 )
-def test_intervals_cover_the_true_quantile(make, value, call, whose, epsilon):
-    world = make(table(value), one_table(whose, COLUMNS))
+def test_intervals_cover_the_true_quantile(make, value, call, privacy_unit, epsilon):
+    world = make(table(value), one_table(privacy_unit, COLUMNS))
     sql = f"SELECT {call} FROM t GROUP BY g ORDER BY g"
     cursor, truths = world.ask(sql, epsilon=epsilon), world.plain.sql(sql).fetchall()
     ends = [each for (each,) in cursor.intervals]

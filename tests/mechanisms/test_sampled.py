@@ -48,7 +48,7 @@ HOSTILE = [
 
 @pytest.mark.parametrize("call", ["skewness(x)", "kurtosis(x)", "mad(x)"])
 @pytest.mark.parametrize(
-    ("whose", "rows", "source", "groups"),
+    ("privacy_unit", "rows", "source", "groups"),
     [
         ('unit = "id"\nmax_rows = 2', 500, "t GROUP BY g", 2),
         ('unit = "id"', 500, "t", 1),
@@ -56,10 +56,10 @@ HOSTILE = [
     ],
 )
 def test_one_person_changes_one_bucket_in_a_bounded_number_of_groups(
-    make, monkeypatch, call, whose, rows, source, groups
+    make, monkeypatch, call, privacy_unit, rows, source, groups
 ):
     """The very same SQL, with the same key, is also run on each neighbour."""
-    policy = one_table(whose, "g = { min = 1, max = 5 }")
+    policy = one_table(privacy_unit, "g = { min = 1, max = 5 }")
     worlds = [make(PEOPLE, policy)]
     worlds += [make(f"{PEOPLE} UNION ALL {h} FROM range({rows}) t(i)", policy) for h in HOSTILE]
     results, claimed, median = [], [], subsamples.median

@@ -122,7 +122,7 @@ def test_a_hostile_person_moves_the_scores_up_and_by_the_bound_at_most(neighbour
 
 
 @pytest.mark.parametrize(
-    ("whose", "score", "places", "mechanism", "rows"),
+    ("privacy_unit", "score", "places", "mechanism", "rows"),
     [
         ("max_rows = 1", "COUNT(*)", 1, "noisy_max_each", 1),
         ("max_rows = 1", "COUNT(*)", 2, "laplace", 1),
@@ -132,11 +132,11 @@ def test_a_hostile_person_moves_the_scores_up_and_by_the_bound_at_most(neighbour
     ],
 )
 def test_the_mechanism_that_ranks_better_gets_the_bound_that_was_applied(
-    make, monkeypatch, whose, score, places, mechanism, rows
+    make, monkeypatch, privacy_unit, score, places, mechanism, rows
 ):
     world = make(
         "SELECT 1 AS id, i % 3 AS g, 0 AS x FROM range(90) t(i)",
-        one_table(f'unit = "id"\n{whose}', COLUMNS),
+        one_table(f'unit = "id"\n{privacy_unit}', COLUMNS),
     )
     seen, draw = [], getattr(noise, mechanism)
 

@@ -9,7 +9,10 @@ TYPES = {
     "number": ["DOUBLE", "FLOAT", "INTEGER", "BIGINT", "DECIMAL(38,2)"],
     "date": ["DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"],
 }
-SEEDS = {"PostgreSQL": range(6), "Spark": range(1)}  # Spark takes a second or so for each round
+SEEDS = {
+    "PostgreSQL": range(6),
+    "Spark": range(1),
+}  # Spark takes a second or so for each measurement
 
 
 def test_one_hostile_person_moves_no_measurement_past_its_claim(server):

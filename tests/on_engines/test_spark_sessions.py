@@ -158,7 +158,7 @@ def test_spark_keeps_shared_steps_for_one_reading_and_broadcasts_no_private_row(
     for name in ("collect", "localCheckpoint"):
         monkeypatch.setattr(frame, name, spied(getattr(frame, name)))
     world.rows("SELECT level, SUM(fee) FROM visits JOIN rooms USING (room) GROUP BY 1")
-    assert len(kept) == 3  # cells and people, which two rounds read, and those over the limit
+    assert len(kept) == 3  # cells and people, which two measurements read, and those over the limit
     world.rows("""SELECT COUNT(*) FROM members m WHERE age NOT IN (SELECT places FROM rooms)
         AND age NOT IN (SELECT minutes FROM visits v WHERE v.id = m.id)""")
     world.rows("""SELECT side, COUNT(*) FROM rooms r, LATERAL (

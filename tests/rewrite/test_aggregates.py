@@ -125,10 +125,12 @@ def test_notes_say_what_an_extreme_and_a_quantile_are(club):
     assert [each is None for each in cursor.intervals[0]] == [True, False]
 
 
-@pytest.mark.parametrize("whose", ["one_row_per_person = true", 'unit = "id"'])
+@pytest.mark.parametrize("privacy_unit", ["one_row_per_person = true", 'unit = "id"'])
 @pytest.mark.parametrize("columns", ["", "x = { min = 0, max = 100 }"])
-def test_twenty_people_get_feasible_answers(make, whose, columns):
-    world = make("SELECT i AS id, 30 + i AS x FROM range(20) t(i)", one_table(whose, columns))
+def test_twenty_people_get_feasible_answers(make, privacy_unit, columns):
+    world = make(
+        "SELECT i AS id, 30 + i AS x FROM range(20) t(i)", one_table(privacy_unit, columns)
+    )
     for _ in range(4):
         sql = "SELECT MEDIAN(x), MAX(x), COUNT(DISTINCT x), CORR(x, id) FROM t"
         cursor = world.ask(sql, epsilon=1)

@@ -13,10 +13,10 @@ from dpsql.analysis.aggregation import (
     GROUPING_SET,
     Aggregate,
     Aggregation,
-    Contest,
     Key,
     Private,
     Ranking,
+    TopK,
 )
 from dpsql.analysis.refusal import refusal
 from dpsql.analysis.relations import Rows, Uses
@@ -83,16 +83,16 @@ class Draft:
             work.views[self.trimmed].set("where", exp.Where(this=kept))
         parts = self.name, self._source(), tuple(self.keys), tuple(domains), tuple(aggregates)
         if ranking:
-            return Contest(*parts, ranking=ranking, size=added)
+            return TopK(*parts, ranking=ranking, size=added)
         return Aggregation(*parts, self.sets)
 
     def _source(self) -> Private:
-        rows, whose, facts = self.rows, self.rows.private, self.rows.facts
-        assert whose is not None
+        rows, unit, facts = self.rows, self.rows.private, self.rows.facts
+        assert unit is not None
         stored = {column: found for column in facts.origins if (found := facts.stored(column))}
-        anonymous = whose.person is not None and whose.kind is None
+        anonymous = unit.person is not None and unit.kind is None
         query = spell_outer_columns(rows.select([]), self.work.type_of)
-        return Private(whose.table, query, whose.person, rows.most, stored, anonymous)
+        return Private(unit.table, query, unit.person, rows.most, stored, anonymous)
 
     def _shared(self) -> "Draft":
         """The draft that asks for the same, which is this one unless there is an earlier."""

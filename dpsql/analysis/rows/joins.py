@@ -129,7 +129,7 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     left = answered(left, for_left, query, context)
     right = answered(right, for_right, query, context)
     on = [marked(condition) for condition in on]
-    conditions, whose, ids = context.work.conditions(on), left.private, dict[Columns, Id]()
+    conditions, unit, ids = context.work.conditions(on), left.private, dict[Columns, Id]()
     if left.unmatched or right.unmatched:
         raise _nested(join)
     if left.private and not right.private:
@@ -141,7 +141,7 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
         if not same_person(left, right, Classes(equalities(on))):
             raise across_people(left, right, join.written)
         conditions += (same := tie(left, right, join.written),)
-        whose = replace(left.private, person=call("coalesce", same.this, same.expression))
+        unit = replace(left.private, person=call("coalesce", same.this, same.expression))
         for pair in equalities(on):  # every row has one side or the other
             for a, b in (pair, pair[::-1]):
                 if (one := left.id_of(a)) and one == right.id_of(b) and not one.padded:
@@ -153,7 +153,7 @@ def _full(join: Join, query: Select, context: Context) -> Rows:
     rows = _padded(left, first, left.facts).joined(right.item(), side="FULL", on=_all(conditions))
     rows = beside(rows, _padded(right, second, right.facts))
     most = left.most and right.most and max(left.most * right.most, left.most + right.most)
-    return replace(rows, private=whose, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
+    return replace(rows, private=unit, ids={**rows.ids, **ids}, most=within_reason(most), keyed=())
 
 
 def _either(ours: Columns, theirs: Columns, found: Id) -> dict[Columns, Id]:

@@ -48,8 +48,8 @@ def relation_of(
         raise unmatched_rows(next(iter(rows.unmatched)))
     person = rows.private and rows.private.person
     pairs = list(zip(items, names, strict=True))
-    whose = [named(person, PERSON)] if person else []
-    query = rows.select([*(named(item.sql, name, quoted=True) for item, name in pairs), *whose])
+    unit = [named(person, PERSON)] if person else []
+    query = rows.select([*(named(item.sql, name, quoted=True) for item, name in pairs), *unit])
     for name, clause in clauses.items():
         query.set(name, clause)
     if any(item.finish for item in items):
@@ -60,7 +60,7 @@ def relation_of(
             else column(name, alias)
             for item, name in pairs
         )
-        query = select([*last, *(column(PERSON, alias) for _ in whose)], aliased(query, alias))
+        query = select([*last, *(column(PERSON, alias) for _ in unit)], aliased(query, alias))
     fields = tuple(Field(name, item.type) for item, name in pairs)
     origins, ids = tuple(item.origin for item in items), tuple(item.id for item in items)
     copies = [item.copy_of for item in items]

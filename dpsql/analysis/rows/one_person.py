@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from dpsql.analysis.names.scope import Aliases
 from dpsql.analysis.refusal import refusal
-from dpsql.analysis.relations import Columns, Rows, Whose
+from dpsql.analysis.relations import Columns, PrivacyUnit, Rows
 from dpsql.analysis.rows.scan import Child, all_equal
 from dpsql.analysis.values.equalities import Classes
 from dpsql.analysis.values.facts import Listed
@@ -51,11 +51,11 @@ def inner_join(
     # Tables that name their person come first, then each child after its parent.
     private.sort(key=lambda i: part.depth if isinstance(part := parts[i], Child) else 0)
     if row and -1 in linked:
-        leader, whose = row, None
+        leader, unit = row, None
     else:
         first = private.pop(0)
         leader = sides[first] = numbered(sides[first], fresh) if len(sides) > 1 else sides[first]
-        whose = leader.private
+        unit = leader.private
     anchors, ties = dict(leader.anchors), list[Expr]()
     for i in private:
         if isinstance(part := parts[i], Child):
@@ -69,8 +69,8 @@ def inner_join(
         anchors |= sides[i].anchors
     people = [side for side, part in zip(sides, parts, strict=True) if _is_private(part)]
     others = [side for side, part in zip(sides, parts, strict=True) if not _is_private(part)]
-    rows = _together(sides, whose, most_rows(people, others, equal))
-    if whose:  # the others can hold ids of the enclosing row's person, who is someone else
+    rows = _together(sides, unit, most_rows(people, others, equal))
+    if unit:  # the others can hold ids of the enclosing row's person, who is someone else
         ids = {column: found for side in people for column, found in side.ids.items()}
         rows = replace(rows, ids=ids, anchors=anchors)
     return replace(rows, conditions=(*rows.conditions, *ties))
@@ -102,18 +102,18 @@ def tie(first: Rows, second: Rows, written: Expr) -> Expr:
     return exp.EQ(this=one.copy(), expression=other.copy())
 
 
-def person_of(whose: Whose | None, beside: Whose | None, written: Expr) -> Expr:
+def person_of(unit: PrivacyUnit | None, beside: PrivacyUnit | None, written: Expr) -> Expr:
     """The person of some rows, if it can be compared with that of the rows beside them."""
-    assert whose is not None
+    assert unit is not None
     assert beside is not None
-    if not (whose.kind and beside.kind and whose.person):
-        table = beside.table if whose.kind else whose.table
+    if not (unit.kind and beside.kind and unit.person):
+        table = beside.table if unit.kind else unit.table
         reason = f"`{table}` has no id, so its people cannot be matched with other private rows"
         raise refusal(reason, written, "Aggregate each side first.")
-    if whose.kind is not beside.kind:
-        reason = f"`{beside.table}` and `{whose.table}` have ids of different types"
+    if unit.kind is not beside.kind:
+        reason = f"`{beside.table}` and `{unit.table}` have ids of different types"
         raise refusal(reason, written, "Ask the owner to give both columns the same `type`.")
-    return whose.person
+    return unit.person
 
 
 def across_people(first: Rows, second: Rows, written: Expr) -> RefusedError:
@@ -168,12 +168,12 @@ def _is_private(part: Rows | Child) -> bool:
     return isinstance(part, Child) or part.private is not None
 
 
-def _together(sides: Sequence[Rows], whose: Whose | None, most: int | None) -> Rows:
+def _together(sides: Sequence[Rows], unit: PrivacyUnit | None, most: int | None) -> Rows:
     rows, *others = sides
     for side in others:
         rows = beside(rows.joined(side.item(), kind="CROSS"), side)
         rows = replace(rows, conditions=(*rows.conditions, *side.conditions))
-    return replace(rows, private=whose, most=most)
+    return replace(rows, private=unit, most=most)
 
 
 def beside(rows: Rows, side: Rows) -> Rows:

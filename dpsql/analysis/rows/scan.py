@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from dpsql.analysis.query import Table
-from dpsql.analysis.relations import PERSON, Columns, Id, Relation, Rows, Whose
+from dpsql.analysis.relations import PERSON, Columns, Id, PrivacyUnit, Relation, Rows
 from dpsql.analysis.rows.workspace import Workspace
 from dpsql.analysis.values.facts import Computed, Listed, Origin, Stored, drawn
 from dpsql.policy.model import ForeignKey, Key, Nobody, OneRowPerPerson, Unit
@@ -44,7 +44,7 @@ class Child:
 def scan(table: Table, work: Workspace) -> Rows | Child:
     """Rows that belong to nobody, with a NULL unit or an orphan foreign key, are left out."""
     entry, name = table.entry, table.entry.table.name
-    head, public = aliased(source_table(name), table.alias), entry.table.whose == Nobody()
+    head, public = aliased(source_table(name), table.alias), entry.table.privacy_unit == Nobody()
     ids = {
         _columns(entry, names, table.alias): Id(key)
         for names, key in _ids(entry, work.schema).items()
@@ -60,9 +60,9 @@ def scan(table: Table, work: Workspace) -> Rows | Child:
     anchors = _anchors(entry, table.alias, work.schema)
     rows = replace(rows, most=entry.table.max_rows, ids=ids, anchors=anchors)
     full = _with_person(rows, entry, table.alias, work)
-    if not isinstance(whose := entry.table.whose, ForeignKey):
+    if not isinstance(unit := entry.table.privacy_unit, ForeignKey):
         return full
-    via = _columns(entry, _via(whose), table.alias)
+    via = _columns(entry, _via(unit), table.alias)
     return Child(rows, full, via, _depth(entry, work.schema))
 
 
@@ -79,7 +79,7 @@ def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list
         )
         origins = [Listed(head)] * len(columns) if work.is_public(head) else list(apart)
         facts = work.no_facts
-    whose = relation.private
+    unit = relation.private
     keys = {place: columns[field] for place, field in relation.keys.items()}
     ids: dict[Columns, Id] = {
         (c,): id_ for c, id_ in zip(columns, relation.ids, strict=True) if id_
@@ -88,7 +88,7 @@ def rows_of(relation: Relation, alias: str, work: Workspace) -> tuple[Rows, list
     return Rows(
         head,
         facts.with_origins(dict(zip(columns, origins, strict=True))),
-        private=whose and replace(whose, person=whose.person and column(PERSON, alias)),
+        private=unit and replace(unit, person=unit.person and column(PERSON, alias)),
         most=relation.most,
         ids=ids,
         keyed=((relation.uses, keys),) if relation.uses else (),
@@ -101,14 +101,16 @@ def all_equal(first: Columns, second: Columns) -> list[Expr]:
 
 def _with_person(rows: Rows, entry: TableSchema, alias: str, work: Workspace) -> Rows:
     name = entry.table.name
-    match entry.table.whose:
+    match entry.table.privacy_unit:
         case OneRowPerPerson():
-            return replace(rows, private=Whose(name, None, None), most=1)
+            return replace(rows, private=PrivacyUnit(name, None, None), most=1)
         case Unit(unit):
             stored = _stored(entry, unit, alias)
-            whose = Whose(name, *_in_one_type(stored, entry.stored[fold(unit)].type, work.schema))
+            privacy_unit = PrivacyUnit(
+                name, *_in_one_type(stored, entry.stored[fold(unit)].type, work.schema)
+            )
             return replace(
-                rows, private=whose, conditions=(template("NOT $id IS NULL", id=stored),)
+                rows, private=privacy_unit, conditions=(template("NOT $id IS NULL", id=stored),)
             )
         case ForeignKey(_, table, _) as link:
             above, inner, outer = work.schema[fold(table)], work.fresh(table), work.fresh("people")
@@ -122,7 +124,9 @@ def _with_person(rows: Rows, entry: TableSchema, alias: str, work: Workspace) ->
             ours = _as_key(entry, _via(link), alias, link.referenced, work.schema)
             on = combine(exp.And, all_equal(ours, tuple(column(label, outer) for label in labels)))
             rows = rows.joined(aliased(parent.select(items).distinct(), outer), on=on)
-            return replace(rows, private=Whose(name, column(PERSON, outer), parent.private.kind))
+            return replace(
+                rows, private=PrivacyUnit(name, column(PERSON, outer), parent.private.kind)
+            )
     raise AssertionError(f"{name} is public")
 
 
@@ -136,8 +140,12 @@ def _in_one_type(unit: Expr, type_: str, schema: Schema) -> tuple[Expr, Kind]:
             else {Kind.ENUM: Kind.TEXT}.get(kind(type_), kind(type_))
         )
 
-    units = ((e, e.table.whose) for e in schema.values())
-    types = {e.stored[fold(whose.column)].type for e, whose in units if isinstance(whose, Unit)}
+    units = ((e, e.table.privacy_unit) for e in schema.values())
+    types = {
+        e.stored[fold(privacy_unit.column)].type
+        for e, privacy_unit in units
+        if isinstance(privacy_unit, Unit)
+    }
     types = {other for other in types if family(other) is family(type_)}
     if len(types) == 1:
         return unit, family(type_)
@@ -157,7 +165,7 @@ def _ids(entry: TableSchema, schema: Schema) -> dict[_Names, Key | None]:
     of a line and that of an order. `shop` alone is none.
     """
     ids: dict[_Names, Key | None] = {key[1]: key for key in _referenced(entry, schema)}
-    match entry.table.whose:
+    match entry.table.privacy_unit:
         case Unit(name):
             ids[(fold(name),)] = None
         case ForeignKey() as link:
@@ -171,7 +179,7 @@ def _ids(entry: TableSchema, schema: Schema) -> dict[_Names, Key | None]:
 def _anchors(entry: TableSchema, alias: str, schema: Schema) -> dict[Columns, tuple[Key, Columns]]:
     """The keys that others refer to, and the table's foreign key, which wins if it is one."""
     keys = {key[1]: key for key in _referenced(entry, schema)}
-    if isinstance(link := entry.table.whose, ForeignKey):
+    if isinstance(link := entry.table.privacy_unit, ForeignKey):
         keys[_via(link)] = link.referenced
     return {
         _columns(entry, names, alias): (key, _as_key(entry, names, alias, key, schema))
@@ -180,7 +188,11 @@ def _anchors(entry: TableSchema, alias: str, schema: Schema) -> dict[Columns, tu
 
 
 def _referenced(entry: TableSchema, schema: Schema) -> list[Key]:
-    links = (e.table.whose for e in schema.values() if isinstance(e.table.whose, ForeignKey))
+    links = (
+        e.table.privacy_unit
+        for e in schema.values()
+        if isinstance(e.table.privacy_unit, ForeignKey)
+    )
     return [link.referenced for link in links if schema[fold(link.table)] is entry]
 
 
@@ -189,8 +201,8 @@ def _via(link: ForeignKey) -> _Names:
 
 
 def _depth(entry: TableSchema, schema: Schema) -> int:
-    whose = entry.table.whose
-    return 1 + _depth(schema[fold(whose.table)], schema) if isinstance(whose, ForeignKey) else 0
+    unit = entry.table.privacy_unit
+    return 1 + _depth(schema[fold(unit.table)], schema) if isinstance(unit, ForeignKey) else 0
 
 
 def _as_key(entry: TableSchema, names: _Names, alias: str, key: Key, schema: Schema) -> Columns:

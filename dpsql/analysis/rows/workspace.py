@@ -129,7 +129,9 @@ class Workspace:
         return replace(relation, query=exp.table_(name))
 
     def reads_private(self, query: Expr) -> bool:
-        return any(self.schema[fold(name)].table.whose != Nobody() for name in sources_in(query))
+        return any(
+            self.schema[fold(name)].table.privacy_unit != Nobody() for name in sources_in(query)
+        )
 
     def is_public(self, query: Expr) -> bool:
         return self._public_views.issuperset(names_in(query)) and not self.reads_private(query)

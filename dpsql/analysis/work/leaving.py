@@ -145,8 +145,8 @@ def _counted(count: Count, among: str | None, work: Workspace) -> exp.Select:
     if person and among:
         join = _not_listed(person, among, work)
         rows = rows.joined(join.this, on=join.args["on"])
-    whose = [named(person, PERSON)] if person else []
-    query = rows.select([*whose, template("COUNT(*) AS n")])
+    unit = [named(person, PERSON)] if person else []
+    query = rows.select([*unit, template("COUNT(*) AS n")])
     if keys := [*filter(None, [person]), *count.keys]:
         query.set("group", exp.Group(expressions=[copied(key) for key in keys]))
     return query
@@ -186,7 +186,7 @@ def _union(queries: Sequence[Expr], *, distinct: bool = False) -> Expr:
 
 
 class _Steps:
-    """Those that a query gains. Each is computed once for all its rounds."""
+    """Those that a query gains. Each is computed once for all its measurements."""
 
     def __init__(self, query: exp.Select, work: Workspace) -> None:
         self.found: list[exp.CTE] = []

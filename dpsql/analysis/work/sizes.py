@@ -81,7 +81,7 @@ class Sizes:
             return self.counts.variable(Count(*which, least, most, is_open, trusts))
 
         if (entry := self._tables.entry(node)) and is_private:
-            if entry.table.whose == OneRowPerPerson():
+            if entry.table.privacy_unit == OneRowPerPerson():
                 return 1
             if declared := self._tables.declared(entry, keys):
                 return count(1, declared, False, (entry.table.name,))

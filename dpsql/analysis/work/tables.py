@@ -24,7 +24,7 @@ _MAGNITUDE = "ceil(max(abs(CAST($x AS DOUBLE))))"
 class Tables:
     def __init__(self, work: Workspace, noisy: Mapping[str, Aggregation]) -> None:
         self._work, self._noisy = work, noisy
-        links = (entry.table.whose for entry in work.schema.values())
+        links = (entry.table.privacy_unit for entry in work.schema.values())
         self._referenced = {link.referenced for link in links if isinstance(link, ForeignKey)}
         self._matches: dict[object, int] = {}
 
@@ -41,9 +41,9 @@ class Tables:
 
     def is_the_persons(self, entry: TableSchema, column: Expr) -> bool:
         """Whether a column has the same value in all of a person's rows."""
-        whose = entry.table.whose
-        is_unit = isinstance(whose, Unit) and fold(whose.column) == fold(column.name)
-        return is_unit or whose == OneRowPerPerson()
+        unit = entry.table.privacy_unit
+        is_unit = isinstance(unit, Unit) and fold(unit.column) == fold(column.name)
+        return is_unit or unit == OneRowPerPerson()
 
     def noisy(self, item: Expr, keys: Collection[Expr]) -> int | None:
         """The most groups that agree on these keys, if the item is a noisy table."""
@@ -67,7 +67,7 @@ class Tables:
         """How far from zero a stored number can be. A public one is looked up."""
         entry = self.entry(item)
         assert entry is not None
-        if entry.table.whose == Nobody():
+        if entry.table.privacy_unit == Nobody():
             most = template(_MAGNITUDE, x=column(name))
             return float(self._work.count(select([most], source_table(entry.table.name))))
         declared = entry.table.declared(name)

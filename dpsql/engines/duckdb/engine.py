@@ -28,7 +28,7 @@ from dpsql.sql.trees import to_sql
 from dpsql.stops import OutOfMemory
 
 _COUNTED_MEMORY = 0.75  # of a limit; the rest is for Python, and what DuckDB does not count
-_SPARE_FRAMES = 100  # of Python's stack, for the steps that a round puts around a query
+_SPARE_FRAMES = 100  # of Python's stack, for the steps that a measurement puts around a query
 _CANNOT_BIND = (
     duckdb.BinderException,
     duckdb.CatalogException,
@@ -163,5 +163,5 @@ class DuckDBEngine:
 
 
 def _printed_below(frames: int, query: exp.Expr) -> str:
-    """So that a query too deep to be printed in a round is found while that is still free."""
+    """So that a query too deep to be printed in a measurement is found while that is still free."""
     return _printed_below(frames - 1, query) if frames else to_sql(query)

@@ -69,7 +69,7 @@ class Snapshot:
                 table, checks.shared_keys(policy, columns, key)
             ):
                 raise checks.shared_key(table, key[1])
-        if isinstance(link := table.whose, ForeignKey):
+        if isinstance(link := table.privacy_unit, ForeignKey):
             self._is_unique(link.referenced)
             types = {fold(name): type_ for name, type_ in columns[table.name].items()}
             is_text = any(types[via] == "VARCHAR" for via, _ in link.pairs)

@@ -1,4 +1,4 @@
-"""Compute a step that several rounds of a query share only once.
+"""Compute a step that several measurements of a query share only once.
 
     WITH input AS (...), clipped AS MATERIALIZED (...) SELECT ... FROM clipped
     →  CREATE TEMP TABLE kept_1 AS WITH input AS (...) ...

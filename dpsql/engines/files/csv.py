@@ -56,7 +56,10 @@ def below_header(file: File, lines: Iterator[Line], dialect: Dialect, found: Csv
     head = dict(islice(lines, HEAD))
     cells = [(n, dialect.cells(text)) for n, text in head.items() if not SEP_LINE.match(text)]
     cells = [(n, [cell.strip().replace(POINT, ".") for cell in row]) for n, row in cells]
-    known = {*table.columns, *([fold(table.whose.column)] if isinstance(table.whose, Unit) else [])}
+    known = {
+        *table.columns,
+        *([fold(table.privacy_unit.column)] if isinstance(table.privacy_unit, Unit) else []),
+    }
     number, names = _header(file, cells, known) if cells else (table.csv.skip or 0, ())
     names = table.csv.names or names
     header = head.get(number, file.above)

@@ -16,9 +16,9 @@ def padded_ids(
     cursor: Connection, table: Table, scan: Scan, policy: Policy, open_: Callable[[Table], Scan]
 ) -> Iterator[str]:
     """Those that are compared with integers. Other tables are opened only if it has any."""
-    whose = {key: table.whose for key, table in policy.tables.items()}
-    groups = [{(key, fold(w.column)) for key, w in whose.items() if isinstance(w, Unit)}]
-    for key, link in ((key, w) for key, w in whose.items() if isinstance(w, ForeignKey)):
+    unit = {key: table.privacy_unit for key, table in policy.tables.items()}
+    groups = [{(key, fold(w.column)) for key, w in unit.items() if isinstance(w, Unit)}]
+    for key, link in ((key, w) for key, w in unit.items() if isinstance(w, ForeignKey)):
         for pair in ({(key, via), (fold(link.table), theirs)} for via, theirs in link.pairs):
             joined = pair.union(*(group for group in groups if group & pair))
             groups = [joined, *(group for group in groups if not group & pair)]

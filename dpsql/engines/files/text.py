@@ -40,7 +40,7 @@ class File:
 
     @property
     def is_private(self) -> bool:
-        return not isinstance(self.table.whose, Nobody)
+        return not isinstance(self.table.privacy_unit, Nobody)
 
     def at(self, number: int) -> str:
         return f"{self.counts} {number} of {self.path}"

@@ -1,7 +1,7 @@
 """Copy each frame into a table of the engine, once.
 
 Reading a frame in place would save the copy, but even an Arrow table can share its memory with a
-NumPy array that is still written to. Rows that changed between two rounds would escape their
+NumPy array that is still written to. Rows that changed between two measurements would escape their
 clipping. With a copy no conversion is left to a query, and every thread sees the same table.
 """
 

@@ -183,7 +183,7 @@ def _fallible(
     dialect: Dialect,
 ) -> frozenset[str]:
     """A virtual column, such as total / quantity, fails on some row only when it is read."""
-    if table.whose == Nobody():
+    if table.privacy_unit == Nobody():
         return frozenset()
     virtual = [column.name for column in columns if column.is_virtual]
     below = transaction.tried(

@@ -65,7 +65,7 @@ class PostgresEngine(TranslatingEngine):
                 if each.name not in snapshot.checked:
                     self._check(snapshot, each)
                     snapshot.checked.add(each.name)
-            return snapshot.version(table.name) if table.whose == Nobody() else None
+            return snapshot.version(table.name) if table.privacy_unit == Nobody() else None
 
     def bind(self, query: exp.Expr, *tables: Data) -> str:
         with self.snapshot():

@@ -42,7 +42,7 @@ class Sandbox:
         self._sealed, self._database = sealed, sealed.database
         self._columns = {entry.table.name: entry.visible.values() for entry in schema.values()}
         self._engine = engine
-        self._public = {e.table.name for e in schema.values() if e.table.whose == Nobody()}
+        self._public = {e.table.name for e in schema.values() if e.table.privacy_unit == Nobody()}
         self._versions: dict[str, object] = {}
         self._copies = dict.fromkeys(self._public, 0)  # how often each has been copied
         self._copying = {name: threading.Lock() for name in self._public}

@@ -265,7 +265,7 @@ def _stored_name(table: Table) -> str:
 def _create(view: str, found: Found, table: Table) -> tuple[object, bool]:
     """The version of files or of a public table, and whether the table can be broadcast."""
     found.frame.createTempView(view)
-    if table.whose != Nobody():
+    if table.privacy_unit != Nobody():
         return found.version, False
     if found.version is not None:
         return found.version, found.is_small

@@ -1,4 +1,4 @@
-"""Translate a round's SQL for an engine that has no TRY, into SQL that no row can make fail.
+"""Translate a measurement's SQL for an engine that has no TRY, into SQL that no row can make fail.
 
     try(a * b)   →   CASE WHEN <the product fits> THEN a * b END
 

@@ -25,7 +25,7 @@ from dpsql.stops import BadValue
 Run = Callable[[Statement], Sequence[Sequence[Any]]]
 
 # A query must leave Python's stack room for what is done with it after the charge: the steps of a
-# round lie above the rows that are bound, and a round is run from deeper down than it is rehearsed.
+# measurement lie above the rows that are bound, and it is run from deeper down than rehearsed.
 _FRAMES_FOR_STEPS, _FRAMES_FOR_RUNNING = 150, 50
 
 
@@ -61,7 +61,7 @@ class TranslatingEngine(ABC):
         return statement.result.sql
 
     def rehearse(self, query: exp.Expr, *tables: Data) -> None:
-        """Refuse a round that could not run on the rows that were bound, without reading any."""
+        """Refuse SQL that could not run on the rows that were bound, without reading any."""
         widest = max(len(each.expressions) for each in find_all(query, exp.Select))
         if not self.most_columns:
             self._translate_or_refuse(query, tables)

@@ -1,4 +1,4 @@
-"""Bring a round's tree into the fewer shapes that are translated."""
+"""Bring a measurement's tree into the fewer shapes that are translated."""
 
 from sqlglot import exp
 

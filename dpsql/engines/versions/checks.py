@@ -33,7 +33,7 @@ def every_cell(policy: Policy, table: Table, names: Iterable[str]) -> Expr:
 
 def path_of(policy: Policy, table: Table) -> list[Table]:
     """The tables through which a table reaches its person, from the top, and then itself."""
-    link = table.whose
+    link = table.privacy_unit
     above = path_of(policy, policy.tables[fold(link.table)]) if isinstance(link, ForeignKey) else []
     return [*above, table]
 
@@ -58,7 +58,7 @@ def shared_keys(policy: Policy, columns: Columns, key: Key) -> exp.Select:
 
 def shared_matches(policy: Policy, columns: Columns, table: Table) -> exp.Select:
     """The same for the table's foreign key, whose collation can make it equal keys that differ."""
-    link = table.whose
+    link = table.privacy_unit
     assert isinstance(link, ForeignKey)
     values = _as_key(policy, columns, table, "child")
     items = (named(value, f"k{i}") for i, value in enumerate(values))
@@ -102,7 +102,7 @@ def _owned(policy: Policy, columns: Columns, key: Key, alias: str) -> Expr:
     values = [column(names[name], own) for name in key[1]]
     items = (named(value, f"k{i}") for i, value in enumerate(values))
     rows = select(items, aliased(source_table(table.name), own))
-    if isinstance(link := table.whose, ForeignKey):
+    if isinstance(link := table.privacy_unit, ForeignKey):
         via = _as_key(policy, columns, table, own)
         parent = _owned(policy, columns, link.referenced, above)
         rows = rows.join(parent, on=_all_equal(via, _labels(via, above)))
@@ -117,7 +117,7 @@ def _owned(policy: Policy, columns: Columns, key: Key, alias: str) -> Expr:
 
 def _as_key(policy: Policy, columns: Columns, table: Table, alias: str) -> list[Expr]:
     """The table's foreign key in the types of the key, as a query compares the two."""
-    link = table.whose
+    link = table.privacy_unit
     assert isinstance(link, ForeignKey)
     ours = {fold(name): (name, type_) for name, type_ in columns[table.name].items()}
     theirs = {fold(n): t for n, t in columns[policy.tables[fold(link.table)].name].items()}

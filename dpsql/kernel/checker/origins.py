@@ -30,9 +30,9 @@ class Ids:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._units = {
-            table: entry.stored[fold(whose.column)]
+            table: entry.stored[fold(privacy_unit.column)]
             for table, entry in schema.items()
-            if isinstance(whose := entry.table.whose, Unit)
+            if isinstance(privacy_unit := entry.table.privacy_unit, Unit)
         }
         self._types = {unit.type for unit in self._units.values()}
 
@@ -68,7 +68,7 @@ class Ids:
     def _keys(self, table: str) -> Iterator[tuple[Key, list[tuple[str, str | None]]]]:
         """The referenced keys that a table has or refers to, with each column and its cast."""
         for child, entry in self.schema.items():
-            if isinstance(link := entry.table.whose, ForeignKey):
+            if isinstance(link := entry.table.privacy_unit, ForeignKey):
                 parent, names = key = link.referenced
                 if parent == table:
                     yield key, [(name, None) for name in names]

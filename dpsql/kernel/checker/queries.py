@@ -157,10 +157,10 @@ def _table(node: exp.Table, scope: Scope) -> Relation:
         return scope.steps.get(name, Relation({}))
     require(node.db == SOURCES and name in scope.ids.schema, "a table is not in the policy")
     entry = scope.ids.schema[name]
-    if entry.table.whose == Nobody():
+    if entry.table.privacy_unit == Nobody():
         return Relation(dict.fromkeys(entry.stored))
     columns = {column: Origin(name, column) for column in entry.stored}
-    return Relation(columns, private=True, single=entry.table.whose == OneRowPerPerson())
+    return Relation(columns, private=True, single=entry.table.privacy_unit == OneRowPerPerson())
 
 
 def _read_values(trees: Sequence[Expr | None], scope: Scope) -> tuple[bool, list[Expr]]:

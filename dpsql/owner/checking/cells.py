@@ -27,7 +27,7 @@ def check_cells(reader: Reader, opened: Opened) -> Iterator[Finding]:
 
 def check_guesses(opened: Opened) -> Iterator[Finding]:
     name, source = opened.table.name, opened.source
-    if isinstance(opened.table.whose, Nobody):
+    if isinstance(opened.table.privacy_unit, Nobody):
         return
     declared = opened.table.csv.settings()
     if found := [setting for setting in source.format.settings() if setting not in declared]:

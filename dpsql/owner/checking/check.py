@@ -64,11 +64,11 @@ def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
                 findings += found
     people, sizes = People(asker, schema), [0]
     for key, entry in schema.items():
-        if isinstance(entry.table.whose, OneRowPerPerson):
+        if isinstance(entry.table.privacy_unit, OneRowPerPerson):
             sizes.append(rows[key])
             with _noting(findings, entry.table), blaming(entry.table):
                 findings += check_repeats(asker, entry, rows[key], _units(schema))
-        elif not isinstance(entry.table.whose, Nobody):
+        elif not isinstance(entry.table.privacy_unit, Nobody):
             with _noting(findings, entry.table), blaming(entry.table):
                 size, found = people.check(entry)
                 sizes.append(size)
@@ -79,14 +79,14 @@ def _check_tables(asker: Asker, types: _Types, findings: list[Finding]) -> int:
 
 def _units(schema: Schema) -> set[str]:
     """The folded names of the unit columns. A bare `id` is in too many tables to mean anything."""
-    said = (entry.table.whose for entry in schema.values())
-    return {fold(whose.column) for whose in said if isinstance(whose, Unit)} - {"id"}
+    said = (entry.table.privacy_unit for entry in schema.values())
+    return {fold(unit.column) for unit in said if isinstance(unit, Unit)} - {"id"}
 
 
 def _public_people(schema: Schema) -> Iterator[Finding]:
     units = _units(schema)
     for entry in schema.values():
-        if isinstance(entry.table.whose, Nobody):
+        if isinstance(entry.table.privacy_unit, Nobody):
             for name in (c.name for key, c in entry.visible.items() if key in units):
                 problem = "The table is public, but this column names the person in another."
                 fix = "Analysts can read all its rows. If they are about people, give it a `unit`."
@@ -95,9 +95,9 @@ def _public_people(schema: Schema) -> Iterator[Finding]:
 
 def _unlike_ids(schema: Schema) -> Iterator[Finding]:
     units = {
-        f"{entry.table.name}.{whose.column}": entry.stored[fold(whose.column)].type
+        f"{entry.table.name}.{unit.column}": entry.stored[fold(unit.column)].type
         for entry in schema.values()
-        if isinstance(whose := entry.table.whose, Unit)
+        if isinstance(unit := entry.table.privacy_unit, Unit)
     }
     alike = {**dict.fromkeys(NUMBERS, Kind.INTEGER), Kind.ENUM: Kind.TEXT}
     if len({alike.get(kind(type_), kind(type_)) for type_ in units.values()}) > 1:

@@ -67,7 +67,7 @@ class People:
     def check(self, entry: TableSchema) -> tuple[int, list[Finding]]:
         """The number of people too. The table must name its person or follow its parent here."""
         table = entry.table
-        assert isinstance(table.whose, Unit | ForeignKey)
+        assert isinstance(table.privacy_unit, Unit | ForeignKey)
         own = table.own_ids
         first = self._text("min(orphan)", entry, own)
         each = _over(self._rows(entry, own), _EACH_PERSON).subquery()
@@ -85,9 +85,9 @@ class People:
                 )
 
         add(Topic.NULL_UNIT, blank, "NULL in place of an id")
-        if isinstance(table.whose, ForeignKey) and nobodys:
-            parent = self.schema[fold(table.whose.table)]
-            key = f"{parent.table.name}.{_listed(parent, table.whose.key)}"
+        if isinstance(table.privacy_unit, ForeignKey) and nobodys:
+            parent = self.schema[fold(table.privacy_unit.table)]
+            key = f"{parent.table.name}.{_listed(parent, table.privacy_unit.key)}"
             add(Topic.ORPHAN_KEY, orphans, f"a key that is not in {key}{such_as(orphan)}")
             add(Topic.ORPHAN_KEY, nobodys - blank - orphans, f"a key that is nobody's in {key}")
         if over:
@@ -97,7 +97,10 @@ class People:
             )
             fix = "They are scaled down, so counts and sums come out low."
             findings.append(Finding(Topic.OVER_MAX_ROWS, problem, fix, table.name, None, over))
-        if isinstance(table.whose, ForeignKey) and fold(table.whose.table) in self._unsound:
+        if (
+            isinstance(table.privacy_unit, ForeignKey)
+            and fold(table.privacy_unit.table) in self._unsound
+        ):
             self._unsound.add(fold(table.name))  # its keys are shared because those above are
             return people, findings
         findings += self._of_keys(entry)
@@ -107,7 +110,7 @@ class People:
 
     def _of_keys(self, entry: TableSchema) -> Iterator[Finding]:
         """Keys are found to be shared by the very queries that keep a version from being used."""
-        policy, link = self.asker.policy, entry.table.whose
+        policy, link = self.asker.policy, entry.table.privacy_unit
         types = {
             e.table.name: {c.name: c.type for c in e.stored.values()} for e in self.schema.values()
         }
@@ -115,7 +118,7 @@ class People:
             matches = shared_matches(policy, types, entry.table)
             if any(entry.stored[via].type == "VARCHAR" for via, _ in link.pairs):
                 yield from self._shared(entry, link.via, link, matches)
-        links = (e.table.whose for e in self.schema.values())
+        links = (e.table.privacy_unit for e in self.schema.values())
         for key, link in {k.referenced: k for k in links if isinstance(k, ForeignKey)}.items():
             if self.schema[key[0]] is entry:
                 yield from self._shared(entry, link.key, link, shared_keys(policy, types, key))
@@ -181,14 +184,14 @@ class People:
         table = aliased(source_table(entry.table.name), "t")
         items = [named(column(name, "t"), f"part_{n}") for n, name in enumerate(parts)]
         items.append(named(self._id(entry, names), "id"))
-        if isinstance(whose := entry.table.whose, Unit):
-            items += [named(column(whose.column, "t"), "person"), named(exp.Null(), "lost")]
+        if isinstance(unit := entry.table.privacy_unit, Unit):
+            items += [named(column(unit.column, "t"), "person"), named(exp.Null(), "lost")]
             return select(items, table).subquery()
-        assert isinstance(whose, ForeignKey)
-        lost = template("CASE WHEN k.id IS NULL THEN $via END", via=self._id(entry, whose.via))
+        assert isinstance(unit, ForeignKey)
+        lost = template("CASE WHEN k.id IS NULL THEN $via END", via=self._id(entry, unit.via))
         rows = select([*items, column("person", "k"), named(lost, "lost")], table)
-        keys = aliased(self._keys_of(whose), "k")
-        return rows.join(keys, on=self._equal(whose), join_type="left").subquery()
+        keys = aliased(self._keys_of(unit), "k")
+        return rows.join(keys, on=self._equal(unit), join_type="left").subquery()
 
     def _id(
         self, entry: TableSchema, names: Sequence[str], cell: Callable[[str], Expr] = _of_row

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from dpsql.owner.drafting.identifiers import why_identifier
+from dpsql.owner.drafting.privacy_unit import Decision
 from dpsql.owner.drafting.profile import Candidate
 from dpsql.owner.drafting.spoiled import spoiled
 from dpsql.owner.drafting.text import DraftColumn, DraftTable
-from dpsql.owner.drafting.whose import Decision
 from dpsql.owner.reader import Opened
 from dpsql.owner.words import words
 from dpsql.policy.model import Nobody
@@ -21,7 +21,7 @@ def describe(
 ) -> DraftTable:
     """A column that tables are `joined_on` is never hidden, as no query could then join them."""
     table, source = opened.table, opened.source
-    is_public = decision is not None and isinstance(decision.whose, Nobody)
+    is_public = decision is not None and isinstance(decision.privacy_unit, Nobody)
     suspects = [] if is_public else [c for c in candidates if c not in joined_on and not c.is_date]
     hidden = {c.name: why for c in suspects if (why := why_identifier(c))}
     if len(hidden) == len(opened.types):  # a table must show a column
@@ -43,5 +43,5 @@ def describe(
         doubts.append(f"Its files differ in {' and '.join(unsettled)}, so that is not pinned.")
     if "skip" in source.guessed_settings and set(opened.types.values()) == {"VARCHAR"}:
         doubts.append("It has only text, so see that its columns' names are not a person's row.")
-    whose, reason = (decision.whose, decision.reason) if decision else (None, "")
-    return DraftTable(table.name, table.source, whose, reason, settings, columns, doubts)
+    unit, reason = (decision.privacy_unit, decision.reason) if decision else (None, "")
+    return DraftTable(table.name, table.source, unit, reason, settings, columns, doubts)

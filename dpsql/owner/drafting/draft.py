@@ -23,14 +23,14 @@ from dpsql.owner.drafting.id_types import common_types
 from dpsql.owner.drafting.identifiers import why_identifier
 from dpsql.owner.drafting.keys import Keys
 from dpsql.owner.drafting.links import Links
-from dpsql.owner.drafting.options import said_csv, said_tables, said_whose
+from dpsql.owner.drafting.options import said_csv, said_tables, said_unit
+from dpsql.owner.drafting.privacy_unit import Deciding, Decision
 from dpsql.owner.drafting.profile import Candidate, profile
 from dpsql.owner.drafting.settle import settle
 from dpsql.owner.drafting.sources import Found, find_database, find_tables, named
 from dpsql.owner.drafting.spoiled import mended
 from dpsql.owner.drafting.text import DraftTable, as_toml
 from dpsql.owner.drafting.undecided import undecided
-from dpsql.owner.drafting.whose import Deciding, Decision
 from dpsql.owner.reader import Opened, Reader, reading
 from dpsql.policy.load import from_entries
 from dpsql.policy.model import Nobody, Policy, Table, Unit
@@ -117,7 +117,7 @@ def _tried(reader: Reader, tables: Sequence[DraftTable], policy: Policy) -> list
     fit(policy, {name: each.types for name, each in opened.items()})
     return [
         replace(table, settings=opened[table.name].source.format.settings())
-        if table.whose
+        if table.privacy_unit
         else table
         for table in tables
     ]
@@ -125,11 +125,11 @@ def _tried(reader: Reader, tables: Sequence[DraftTable], policy: Policy) -> list
 
 def _entries(found: Sequence[Found], said: Said) -> dict[str, Any]:
     """Each table is private for now, unless it is said to be public."""
-    decided, csv, entries = said_whose(said, found), said_csv(said, found), {}
+    decided, csv, entries = said_unit(said, found), said_csv(said, found), {}
     for table in found:
         is_public = decided.get(table.name) == Decision(Nobody())
-        whose = "public" if is_public else "one_row_per_person"
-        entries[table.name] = {"source": table.source, whose: True, "csv": csv.get(table.name, {})}
+        unit = "public" if is_public else "one_row_per_person"
+        entries[table.name] = {"source": table.source, unit: True, "csv": csv.get(table.name, {})}
     return entries
 
 
@@ -144,7 +144,7 @@ def _tables(
     columns = {name: profile(reader, each) for name, each in opened.items()}
     every, keys = [c for each in columns.values() for c in each], Keys(reader)
     links = Links(keys, every, as_links(constraints, found, columns))
-    deciding = Deciding(columns, links, dialog, said_whose(said, found))
+    deciding = Deciding(columns, links, dialog, said_unit(said, found))
     decided = deciding.decide(said.units)
     left = [name for name in opened if name not in decided]
     if left and not (dialog and decided):  # on a terminal the owner has chosen to leave them out
@@ -165,7 +165,11 @@ def _hinted(table: Table, said: Said) -> Table:
     """The name of the unit shows which line is the header. The table need not have it."""
     own = (unit.partition(".")[2] for unit in said.units if unit.startswith(f"{table.name}."))
     name = next(own, None) or next((unit for unit in said.units if "." not in unit), None)
-    return replace(table, whose=Unit(name)) if name and table.whose != Nobody() else table
+    return (
+        replace(table, privacy_unit=Unit(name))
+        if name and table.privacy_unit != Nobody()
+        else table
+    )
 
 
 def _id_type(reader: Reader, opened: Opened, decision: Decision) -> dict[Candidate, str]:
@@ -173,7 +177,9 @@ def _id_type(reader: Reader, opened: Opened, decision: Decision) -> dict[Candida
     id_ = decision.columns[0] if len(decision.columns) == 1 else None
     if not id_ or id_.name not in opened.source.guessed_types or kind(id_.type) is not Kind.FLOAT:
         return {}
-    return {id_: reader.open(replace(opened.table, whose=decision.whose)).types[id_.name]}
+    return {
+        id_: reader.open(replace(opened.table, privacy_unit=decision.privacy_unit)).types[id_.name]
+    }
 
 
 def _bare(target: str, url: str | None, tables: Mapping[str, Any] | None = None) -> Policy:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 
 from dpsql.owner.drafting.keys import Keys
+from dpsql.owner.drafting.privacy_unit import Decision
 from dpsql.owner.drafting.profile import Candidate
-from dpsql.owner.drafting.whose import Decision
 from dpsql.sql.types import NUMBERS, Kind, kind
 
 

@@ -7,13 +7,13 @@ from dpsql.owner.looks import look_of
 from dpsql.owner.words import words
 from dpsql.sql.types import Kind, kind
 
-_WHOSE = (
+_UNIT = (
     "first|last|full|middle|given|family|maiden|sur|fore|nick|user|screen|display|legal|contact"
     "|person|customer|cust|client|member|patient|student|employee|guest|parent|holder|[fl]"
 )
 _NAMES = {  # each matches the end of a name's words
     "an email address": "e ?mail( ?address)?",
-    "a name": f"^(. )?name|({_WHOSE}) ?name|login",
+    "a name": f"^(. )?name|({_UNIT}) ?name|login",
     "a phone number": "(tele|cell|mobile)?phone|mobile|tel|fax|msisdn",
     "a network address": "ip( ?addr(ess)?)?|mac ?address|imei",
     "an address": "addr(ess)?( ?line)?|street",

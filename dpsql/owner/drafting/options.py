@@ -8,8 +8,8 @@ from typing import Any
 
 from dpsql.errors import PolicyError
 from dpsql.owner.drafting.dialog import Said
+from dpsql.owner.drafting.privacy_unit import Decision
 from dpsql.owner.drafting.sources import Found
-from dpsql.owner.drafting.whose import Decision
 from dpsql.policy.model import Nobody, OneRowPerPerson
 
 
@@ -20,7 +20,7 @@ def said_tables(said: Said, tables: Sequence[Found]) -> list[Found]:
     return [table for table in tables if table.name not in left_out]
 
 
-def said_whose(said: Said, tables: Sequence[Found]) -> dict[str, Decision]:
+def said_unit(said: Said, tables: Sequence[Found]) -> dict[str, Decision]:
     public = {_table(name, tables) for name in said.public}
     single = {_table(name, tables) for name in said.one_row_per_person}
     if both := public & single:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dpsql.owner import toml
 from dpsql.policy.csv import Setting
-from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit, Whose
+from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, PrivacyUnit, Unit
 from dpsql.sql.types import MOMENTS, NUMBERS, Kind, kind
 
 _HEAD = """\
@@ -41,7 +41,7 @@ class DraftColumn:
 class DraftTable:
     name: str
     source: str
-    whose: Whose | None
+    privacy_unit: PrivacyUnit | None
     reason: str
     settings: Sequence[Setting]
     columns: Sequence[DraftColumn]
@@ -50,16 +50,16 @@ class DraftTable:
 
 def as_toml(tables: Sequence[DraftTable], url: str | None) -> str:
     parts = [_HEAD, *([f"[engine]\nurl = {toml.value(url)}"] if url else [])]
-    for table in sorted(tables, key=lambda table: table.whose is None):
+    for table in sorted(tables, key=lambda table: table.privacy_unit is None):
         lines = list(_table(table))
-        if table.whose is None:
+        if table.privacy_unit is None:
             lines = [f"# {line}".rstrip() for line in (*_UNDECIDED.split("\n"), "", *lines)]
         parts.append("\n".join(lines))
     return "\n\n".join(parts) + "\n"
 
 
-def whose_line(whose: Whose) -> str:
-    match whose:
+def unit_line(unit: PrivacyUnit) -> str:
+    match unit:
         case Unit(name):
             return f"unit = {toml.value(name)}"
         case ForeignKey(via, table, key):
@@ -75,15 +75,15 @@ def whose_line(whose: Whose) -> str:
 def _table(table: DraftTable) -> Iterator[str]:
     yield f"[{toml.key('tables', table.name)}]"
     yield f"source = {toml.value(table.source)}"
-    if table.whose:
-        yield f"{whose_line(table.whose)}  # {table.reason}"
-    if isinstance(table.whose, Unit | ForeignKey):
+    if table.privacy_unit:
+        yield f"{unit_line(table.privacy_unit)}  # {table.reason}"
+    if isinstance(table.privacy_unit, Unit | ForeignKey):
         yield "# max_rows = ...  # rows a person; 1 if the table lists each person once"
     yield from (f"# {doubt}" for doubt in table.doubts)
     if table.settings:
         yield from ("", f"[{toml.key('tables', table.name, 'csv')}]")
         yield from map(toml.setting, table.settings)
-    is_private = not isinstance(table.whose, Nobody)
+    is_private = not isinstance(table.privacy_unit, Nobody)
     if lines := [line for c in table.columns if (line := _column(c, is_private))]:
         yield from ("", f"[{toml.key('tables', table.name, 'columns')}]", *lines)
 

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from dpsql.errors import PolicyError
+from dpsql.owner.drafting.privacy_unit import Decision
 from dpsql.owner.drafting.shape import Reach
-from dpsql.owner.drafting.whose import Decision
 from dpsql.policy.model import Unit
 
 _MOST_LIKELY = 4
@@ -15,7 +15,7 @@ def undecided(
     names: Sequence[str], decided: Mapping[str, Decision], likely: Sequence[Reach]
 ) -> PolicyError:
     table = shlex.quote(names[0]) if len(names) == 1 else "TABLE"
-    unit = next((d.columns[0] for d in decided.values() if isinstance(d.whose, Unit)), None)
+    unit = next((d.columns[0] for d in decided.values() if isinstance(d.privacy_unit, Unit)), None)
     ways = {
         f"--public {table}": "the rows are about nobody, and analysts may read them all",
         f"--one-row-per-person {table}": "each row is a different person",

@@ -19,8 +19,8 @@ TABLES = {
     "bands": "SELECT i AS band, i * 10 AS low, i * 10 + 9 AS high FROM range(200) r(i)",
 }
 POLICY = "".join(
-    f'[tables.{name}]\nsource = "{name}.parquet"\n{whose}\n'
-    for name, whose in {
+    f'[tables.{name}]\nsource = "{name}.parquet"\n{privacy_unit}\n'
+    for name, privacy_unit in {
         "people": 'unit = "id"\nmax_rows = 1',
         "ends": 'unit = "id"\ncolumns.declared = { min = 0, max = 100 }',
         "events": 'unit = "id"',

@@ -21,7 +21,7 @@ from dpsql.owner.drafting.units import (
     several_kinds,
     units_like,
 )
-from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, Unit, Whose
+from dpsql.policy.model import ForeignKey, Nobody, OneRowPerPerson, PrivacyUnit, Unit
 
 _AS_SAID = "as you said"
 _BY_NAME = "proposed from the column's name"
@@ -37,7 +37,7 @@ _WAYS = (
 
 @dataclass(frozen=True)
 class Decision:
-    whose: Whose
+    privacy_unit: PrivacyUnit
     reason: str = _AS_SAID
     columns: Columns = ()  # the unit or the foreign key
     key: Columns = ()  # what that refers to
@@ -103,7 +103,9 @@ class Deciding:
         return homes[:1] if ties_more else kinds
 
     def _by_shape(self) -> Shape:
-        public = [c for t, d in self.decided.items() if d.whose == Nobody() for c in self.tables[t]]
+        public = [
+            c for t, d in self.decided.items() if d.privacy_unit == Nobody() for c in self.tables[t]
+        ]
         return shape_of({t: self._ids(t) for t in self._open()}, public, self.links, self._reach)
 
     def _reach(self, unit: Candidate) -> Reach:
@@ -181,7 +183,7 @@ class Deciding:
         via, key = proposal.columns, proposal.key
         if self._declined.issuperset(via):
             return False
-        if not key and any(d.whose == proposal.whose for d in self.decided.values()):
+        if not key and any(d.privacy_unit == proposal.privacy_unit for d in self.decided.values()):
             return True  # a column of this very name is the unit already
         claim = f"refer to {' and '.join(map(str, key))}" if key else "name the person"
         question = f"{'Do' if len(via) > 1 else 'Does'} {' and '.join(map(str, via))} {claim}?"

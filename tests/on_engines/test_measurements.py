@@ -1,4 +1,4 @@
-"""Every kind of round takes values of every type, and no extreme row makes one fail."""
+"""Every kind of measurement takes values of every type, and no extreme row makes one fail."""
 
 import pytest
 from on_engines.extremes import COLUMNS, worlds
@@ -37,7 +37,7 @@ def test_distinct_values_of_every_type_are_counted(both):
     ],
 )
 @pytest.mark.parametrize("epsilon", [1, 500])
-def test_extreme_rows_fail_no_round(both, query, epsilon):
+def test_extreme_rows_fail_no_measurement(both, query, epsilon):
     assert both[0].ask(query, epsilon=epsilon).cost.epsilon == epsilon
 
 
