@@ -18,6 +18,7 @@ from dpsql.engines.files.scan import Scan
 from dpsql.engines.files.stored import scan_parquet, scan_table
 from dpsql.engines.files.workbook import WORKBOOKS as WORKBOOKS
 from dpsql.engines.frames.store import stored_frame
+from dpsql.engines.versions.checks import touchable
 from dpsql.engines.versions.conversion import converted
 from dpsql.engines.versions.fixing import token_of
 from dpsql.engines.versions.locks import is_written_here
@@ -74,7 +75,8 @@ def open_source(
         [(folder,)] = cursor.execute("SELECT current_setting('temp_directory')").fetchall()
         access = Access(Store(folder))
     open_ = partial(_open, cursor, table, policy, access, tuple(before))
-    kept = {name: type_ for name, type_ in before.items() if type_ == "VARCHAR"}  # any cell fits
+    read = touchable(policy, table, before)  # any cell fits a text, or a column that no query reads
+    kept = {name: type_ for name, type_ in before.items() if type_ == "VARCHAR" or name not in read}
     source = open_(kept)
     unfixed = replace(access, fixing=False)
     alone = partial(_open, cursor, policy=policy, access=unfixed, names=(), settled={})

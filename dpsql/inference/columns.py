@@ -13,6 +13,7 @@ from dpsql.inference.noisy import Array
 from dpsql.inference.totals import reconciled
 from dpsql.kernel.rows import Group, key_columns
 from dpsql.mechanisms.table import VOTES, NoisyTable, Output, Quantity, Released, interval_ends
+from dpsql.privacy.range import Range
 from dpsql.privacy.statistic import Statistic
 from dpsql.sql.data import Cell, Data, DataColumn
 
@@ -92,9 +93,10 @@ def _cells(
     found = estimate(
         output.statistic, quantity, terms, draws, swapped=output.swapped, threshold=threshold
     )
-    one_row_each = output.statistic is Statistic.COUNT and quantity.bounds.l1 == 1
-    if quantity.shape.of_people or one_row_each:  # whoever is left out could be in any group
-        found = replace(found, high=found.high + float(released.left_out))
+    if released.left_out and (output.statistic.additive or quantity.shape.of_people):
+        each = _of_one_person(quantity, output.statistic)  # who could be in any group
+        low, high = (float(released.left_out) * end for end in (each.low, each.high))
+        found = replace(found, low=found.low + low, high=found.high + high)
     if members and output.statistic.additive:
         shares, steps = _shares(table, released, output), units(type_) or 1
         totals = [Fraction(sum(shares[group] for group in row)) / steps for row in members]
@@ -104,6 +106,13 @@ def _cells(
     bounded = np.isfinite(found.low) & np.isfinite(found.high)
     low, high = (np.where(bounded, end, np.nan) for end in (found.low, found.high))
     return [_listed(found.value), _listed(low), _listed(high)]
+
+
+def _of_one_person(quantity: Quantity, statistic: Statistic) -> Range:
+    """What someone within the bounds adds to a count or a sum."""
+    rows = 1 if quantity.shape.of_people else quantity.bounds.l1 or 1
+    values = quantity.values if statistic is Statistic.SUM else Range(1, 1)
+    return Range(rows * min(values.low, 0), rows * max(values.high, 0))
 
 
 def _listed(numbers: Array) -> list[Cell]:

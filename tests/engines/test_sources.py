@@ -125,6 +125,13 @@ def test_a_line_added_to_an_open_csv_keeps_its_types_and_is_never_named(tmp_path
             assert error.value.__context__ is None
 
 
+def test_a_cell_of_a_hidden_column_need_not_fit_its_type(tmp_path):
+    (file := tmp_path / "t.csv").write_text("id,x\n1,5\n2,6\n")
+    with connect(tmp_path, "t.csv", 'unit = "id"\ncolumns.x.hidden = true') as con:
+        file.write_text(file.read_text() + "3,A31\n")
+        assert ask(con, "SELECT COUNT(*) FROM t") == [(3,)]
+
+
 def test_the_engines_message_never_reaches_the_analyst(tmp_path):
     with duckdb.connect(tmp_path / "d.duckdb") as db:
         db.execute("CREATE TABLE raw AS SELECT 1 id, upper('secret') AS x")

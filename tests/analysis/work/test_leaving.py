@@ -144,6 +144,15 @@ def test_a_count_of_people_has_room_for_those_who_are_left_out(make, monkeypatch
     assert 990 < low < 1000 < 1009 <= high < 1020
 
 
+def test_so_has_a_sum(make, monkeypatch):
+    monkeypatch.setattr(noise, "laplace", lambda values, *_, **__: list(values))
+    rows = "SELECT i AS id FROM range(1000) r(i) UNION ALL SELECT -1 - i % 9 FROM range(909) r(i)"
+    people = "SELECT id, COUNT(*) n FROM t JOIN t b USING (id) JOIN t c USING (id) GROUP BY id"
+    sql = f"SELECT SUM(CASE WHEN n > 0 THEN -2 ELSE 0 END) FROM ({people})"
+    (((low, high),),) = make(rows, one_table('unit = "id"')).ask(sql, epsilon=1).intervals
+    assert -2040 < low <= -2018 < -2000 < high < -1980
+
+
 def test_the_least_epsilon_gives_a_note_too(crowd):
     cursor = crowd.ask(f"SELECT COUNT(*) FROM {MULTIPLYING['a self-join']}", epsilon=5e-324)
     assert "are left out" in cursor.notes[0]
