@@ -9,6 +9,7 @@ are added, in 128 bits, so no sum overflows or depends on their order.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from sqlglot import exp
 
@@ -43,7 +44,7 @@ class Contributions:
     shared: bool = False  # other statements start with the same steps
 
     def __post_init__(self) -> None:
-        vars(self)["vectors"] = dict(self.vectors)
+        vars(self)["vectors"] = MappingProxyType(dict(self.vectors))  # or a check could be undone
         for n, vector in self.vectors.items():
             is_bounded = (
                 self.rows.person if vector.scaled else adds_one_row(self.rows, vector.shape)

@@ -33,6 +33,7 @@ from dpsql.sql.views import share
 Group = tuple[str | None, ...]  # one text for each key
 
 GROUPS = "groups"  # the table of `id` and keys that comes with each statement
+_OWN_TABLES = frozenset({GROUPS, "limits", "splits", "windows"})  # all that come with one
 PERSON, GROUP = exp.column("person"), exp.column("group_id")
 
 # In DuckDB NaN is above everything, and least and greatest would turn NULL into a bound.
@@ -66,6 +67,9 @@ class Rows:
     def __post_init__(self) -> None:
         is_plain = {PERSON.name, GROUP.name, "id"}.isdisjoint(fold(key.name) for key in self.keys)
         require(is_plain, "a key had the name of one of the kernel's columns")
+        require(not self.query.expressions, "the rows had columns that the kernel did not name")
+        steps = (fold(step.alias) for step in self.query.ctes)
+        require(_OWN_TABLES.isdisjoint(steps), "a step had the name of one of the kernel's tables")
         # Statements are built from copies, which nobody else holds.
         items = [named(self.person, PERSON.name)] if self.person else []
         items += [named(value, key.name) for key, value in self.keys.items()]

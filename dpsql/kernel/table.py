@@ -1,9 +1,10 @@
 """What a mechanism gets in place of private rows: something that answers measurements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
+from types import MappingProxyType
 
 from dpsql.engines import Engine, Reading
 from dpsql.kernel.accountant import Accountant
@@ -65,8 +66,8 @@ class PrivateTable:
                 self._require_plain(getattr(part, each.name))
             if not isinstance(part, Measurement):
                 self._plain[id(part)] = part
-        elif isinstance(part, tuple | list | dict) and type(part) in (tuple, list, dict):
-            items = [*part, *part.values()] if isinstance(part, dict) else part
+        elif isinstance(part, Collection) and type(part) in (tuple, list, dict, MappingProxyType):
+            items = [*part, *part.values()] if isinstance(part, Mapping) else part
             for item in () if _SCALARS.issuperset(map(type, items)) else items:
                 self._require_plain(item)
         else:

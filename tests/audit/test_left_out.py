@@ -48,5 +48,6 @@ def test_the_audit_catches_a_person_who_moves_both(tables, monkeypatch):
     monkeypatch.setattr(leaving, "_not_listed", nobody)
     monkeypatch.setattr(leaving._Steps, "filter", lambda *_, **__: None)
     monkeypatch.setattr(loads, "MAX_ROWS", 100)
+    monkeypatch.setattr("dpsql.kernel.rows.check", lambda *_, **__: None)  # which stops it sooner
     found = replay(f"SELECT COUNT(*) FROM {PAIRS}", Cost(1, 1e-6), tables)
     assert "the draws that moved cost" in found.faults[0]

@@ -223,5 +223,37 @@ def test_a_rows_number_in_a_correlated_subquery(club):
         check(sql, club.curator.schema)
 
 
+def test_a_rows_number_beside_another_table(club):
+    numbered = "SELECT $n AS n, * FROM (SELECT c.id AS id FROM source.visits c GROUP BY c.id) u"
+    inner = f"SELECT b.id AS id, s.n AS v FROM source.visits b CROSS JOIN ({numbered}) s"
+    joined = f"source.visits a JOIN ({inner} WHERE s.id = a.id) z ON z.id = a.id"
+    sql = template(f"SELECT a.id AS person, z.v AS v FROM {joined}", n=serial())
+    with pytest.raises(dpsql.InternalError, match="number is used as a value"):
+        check(sql, club.curator.schema)
+
+
+def test_an_aggregate_of_a_subquery_on_the_outer_row(club):
+    sql = template("SELECT a.id AS person, (SELECT sum((SELECT a.fee))) AS v FROM source.visits a")
+    with pytest.raises(dpsql.InternalError, match="of the outer rows"):
+        check(sql, club.curator.schema)
+
+
+def test_rows_that_bring_a_person_or_groups_of_their_own(club):
+    rows = club.plan("SELECT COUNT(*) FROM visits").tables[0].rows
+    with pytest.raises(dpsql.InternalError, match="did not name"):
+        replace(rows, person=None, query=rows.query.select(rows.person.as_("person")))
+    with pytest.raises(dpsql.InternalError, match="kernel's tables"):
+        replace(rows, query=rows.query.with_("Groups", as_="SELECT 0 AS id"))
+
+
+def test_a_statement_s_vectors_cannot_be_edited(make, monkeypatch):
+    def edited(sums):
+        sums.statement.vectors[1] = replace(sums.statement.vectors[1], scaled=False)
+        return sums
+
+    changing(monkeypatch, Sums, edited)
+    stopped(make(ROWS, one_table(MANY, COLUMNS)), "SELECT COUNT(*) FROM t", "fault of its own")
+
+
 def test_a_private_table_gives_nothing_but_measurements():
     assert {name for name in dir(PrivateTable) if name[0] != "_"} == {"over", "measure", "buy_rho"}

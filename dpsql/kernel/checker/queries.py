@@ -44,9 +44,10 @@ def _select(query: Expr, scope: Scope) -> Relation:
     # A query that selects its person is read for all people, even if it is tied to an outer row.
     free = rows.free() or (rows.unbound().free() if PERSON in names else [])
     require(len(free) < 2, "a join can pair the rows of different people")
+    traced = (scope.trace(item.unalias()) for item in query.expressions)
+    numbered = {alias for alias, found in traced if found and found.is_number}
+    require(numbered.issubset(free[0] if free else ()), "a row's number is used as a value")
     if not free:
-        traced = (scope.trace(item.unalias())[1] for item in query.expressions)
-        require(not any(o and o.is_number for o in traced), "a row's number is used as a value")
         return Relation(dict.fromkeys(names), single=not group and (rows.single or aggregates))
 
     def origin(value: Expr) -> Origin | None:
@@ -178,7 +179,8 @@ def _read_values(trees: Sequence[Expr | None], scope: Scope) -> tuple[bool, list
         elif is_aggregate(node):  # SQL gives one of outer columns alone to the outer query
             whole = node.parent if isinstance(node.parent, exp.Filter) else node
             aliases = {scope.resolve(c)[0] for c in _parts([whole]) if isinstance(c, exp.Column)}
-            require(not aliases or aliases & {*scope.own}, "an aggregate is of the outer rows")
+            is_constant = not aliases and not any(isinstance(p, exp.Query) for p in _parts([whole]))
+            require(is_constant or aliases & {*scope.own}, "an aggregate is of the outer rows")
             aggregates = True
         elif isinstance(node, exp.Star | exp.Table):
             require(function(node.parent or node) == "count", "* stands for unknown columns")
