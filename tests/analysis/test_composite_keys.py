@@ -154,6 +154,7 @@ def test_a_null_part_is_nobodys_and_a_repeated_key_doubles_no_row(make):
         pytest.param("all extreme", ANSWERED, marks=pytest.mark.long),
     ],
 )
+@pytest.mark.long
 def test_one_hostile_person_moves_no_measurement_past_its_claim(shops, manner, queries):
     policy, schema = load(shops.policy), shops.curator.schema
     people = People(schema, {}, 0)

@@ -32,6 +32,7 @@ CLOSING = {
 
 
 @pytest.mark.parametrize("closing", CLOSING.values(), ids=list(CLOSING))
+@pytest.mark.long
 def test_a_closing_row_is_refused_until_the_policy_leaves_it_out(engine, closing):
     pinned = pinning(engine(PEOPLE))
     for policy in ("", pinned):

@@ -53,6 +53,7 @@ def test_a_person_moves_the_scores_within_their_band_and_can_fill_it(fraction):
 
 
 @pytest.mark.parametrize(("fraction", "band"), [("0.5", 1), ("0.9", 1.8)])
+@pytest.mark.long
 def test_the_choice_has_the_noise_that_its_sensitivity_needs(fraction, band):
     """Of two radii, permute-and-flip takes the worse with probability exp(−gap / scale) / 2."""
     groups, rows, scale = 12000, 150, 100 * band

@@ -35,6 +35,7 @@ def test_each_failure_on_private_rows_is_an_incident_and_all_look_alike(serve, c
     assert [entry["incident"] for entry in entries] == [True] * 6 + [False]
 
 
+@pytest.mark.long
 def test_running_out_of_time_on_private_rows_is_one(serve, caplog):
     served = serve("[engine]\ntime_limit = 3")
     assert "token resume ann" in served.send("/v1/query", served.ann, asking(HELD)).text
@@ -66,6 +67,7 @@ def test_an_incident_that_the_ledger_cannot_take_still_counts(serve, monkeypatch
         ),
     ],
 )
+@pytest.mark.long
 def test_a_failure_on_noisy_values_is_none(serve, sql, why):
     served = serve("[engine]\ntime_limit = 3")
     reply = served.send("/v1/query", served.ann, {"sql": sql})

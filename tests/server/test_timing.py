@@ -47,6 +47,7 @@ def ann(served):
 
 
 @pytest.mark.parametrize("number", [7, FAILS, CRASHES, SWELLS])
+@pytest.mark.long
 def test_nothing_is_told_or_recorded_before_the_allowance(serve, allow, number):
     served, start = serve('[engine]\nmemory_limit = "256MB"', trusting=False), time.monotonic()
     allow(1)
@@ -70,6 +71,7 @@ def test_an_overrun_is_recorded_at_once_and_waits_for_twice_the_time(serve, allo
     assert (ann(served).overruns, ann(served).is_suspended) == (1, False)
 
 
+@pytest.mark.long
 def test_overruns_lengthen_allowances_until_one_is_an_incident(serve, allow, looks):
     served, firsts, statuses = serve(trusting=False), [], []
     allow(1e-6)

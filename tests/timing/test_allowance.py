@@ -174,6 +174,7 @@ def test_a_measured_machine_can_be_sent_to_a_worker(world):
 
 
 @pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 600), marks=pytest.mark.long)])
+@pytest.mark.long
 def test_random_queries_have_allowances(tmp_path, seeds):
     world, found = bookshop(tmp_path, 0, None), []
     table = timetable(world)

@@ -196,5 +196,5 @@ def test_a_public_table_is_counted_anew_once_it_changes(make):
 def test_a_noisy_table_counts_by_the_rows_that_it_turns_out_to_have(crowd):
     groups = "SELECT left(page, 1) AS k, COUNT(*) FROM events GROUP BY 1"
     cursor = crowd.ask(f"SELECT COUNT(*) FROM events, ({groups}) WHERE kind > k")
-    assert cursor.fetchall() == [(16 * 3000 + 12 * 300,)]
+    assert cursor.fetchall() == [pytest.approx((16 * 3000 + 12 * 300,), abs=30)]  # noise of scale 1
     assert any("A noisy count finds none" in note for note in cursor.notes)

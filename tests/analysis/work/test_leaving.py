@@ -94,7 +94,8 @@ def test_a_costly_filter_sees_no_row_of_a_person_who_is_left_out(crowd, operator
 def test_rows_are_counted_after_filters_and_by_keys(crowd, rows):
     sql = f"SELECT COUNT(*) FROM {rows}"
     cursor = crowd.ask(sql)
-    assert cursor.fetchall() == crowd.plain.execute(sql).fetchall()
+    # A person has up to 1e6 rows, so the noise has a scale of 1 at most: a false alarm in 1e13.
+    assert cursor.fetchone() == pytest.approx(crowd.plain.execute(sql).fetchone(), abs=30)
     assert "A noisy count finds none." in cursor.notes[0]
 
 
