@@ -122,8 +122,11 @@ def test_a_changed_csv_is_seen_and_keeps_its_types(tmp_path):
     (tmp_path / "t.csv").write_text("id,n\n1,5\n")
     with dpsql.connect(policy_of(tmp_path, "t.csv", PUBLIC)) as con:
         assert rows(con, "SELECT n FROM t") == [(5,)]
-        (tmp_path / "t.csv").write_text("id,n\n1,5\n2,many\n")
+        (tmp_path / "t.csv").write_text("id,n\n1,5\n2,NA\n")
         assert rows(con, "SELECT n FROM t ORDER BY id") == [(5,), (None,)]
+        (tmp_path / "t.csv").write_text("id,n\n1,5\n2,many\n")
+        with pytest.raises(dpsql.OperationalError, match="has changed"):
+            rows(con, "SELECT n FROM t")
         copy = con._session.curator._engine._readers["t"]._state.parts[0].files[0]
     assert not os.path.exists(copy)
 
