@@ -73,6 +73,7 @@ def test_smartnoise_521_having_filters_on_a_noisy_paid_count(make):
 
 
 @pytest.mark.parametrize("budget", [BOUNDLESS, ZCDP], ids=["Laplace", "Gaussian"])
+@pytest.mark.long
 def test_smartnoise_204_opendp_2922_groups_of_one_appear_at_most_at_rate_delta(make, spent, budget):
     world = make("SELECT i AS uid, 'k' || i AS g, 1 AS x FROM range(100000) t(i)", POLICY, budget)
     shown = len(world.rows("SELECT g FROM t GROUP BY g", epsilon=1, delta=1e-3))
@@ -80,6 +81,7 @@ def test_smartnoise_204_opendp_2922_groups_of_one_appear_at_most_at_rate_delta(m
     assert (budget == BOUNDLESS) <= shown <= stats.binom.isf(1e-9, 100_000, 1e-3)
 
 
+@pytest.mark.long
 def test_smartnoise_621_a_zcdp_spend_agrees_with_an_independent_accountant(make):
     budget = '[budget]\nepsilon = 10\ndelta = 1e-5\naccounting = "zcdp"\n'
     world = make(ROWS.format(5), BOUNDED, budget)

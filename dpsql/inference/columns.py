@@ -95,8 +95,8 @@ def _cells(
     )
     if released.left_out and (output.statistic.additive or quantity.shape.of_people):
         each = _of_one_person(quantity, output.statistic)  # who could be in any group
-        low, high = (float(released.left_out) * end for end in (each.low, each.high))
-        found = replace(found, low=found.low + low, high=found.high + high)
+        down, up = (float(released.left_out) * end for end in (each.low, each.high))
+        found = replace(found, low=found.low + down, high=found.high + up)
     if members and output.statistic.additive:
         shares, steps = _shares(table, released, output), units(type_) or 1
         totals = [Fraction(sum(shares[group] for group in row)) / steps for row in members]

@@ -50,6 +50,7 @@ def test_the_table_has_every_type_of_duckdb(world):
 
 
 @pytest.mark.parametrize("name", sorted(SCALARS))
+@pytest.mark.long
 def test_no_function_fails_on_a_row(world, name):
     found = try_steps(world, steps.calls(name, wide=False))
     assert found.ran
@@ -57,6 +58,7 @@ def test_no_function_fails_on_a_row(world, name):
 
 
 @pytest.mark.parametrize("node", FORMS, ids=lambda node: node.__name__)
+@pytest.mark.long
 def test_no_operator_or_cast_fails_on_a_row(world, node):
     for form in FORMS[node]:
         found = try_steps(world, steps.operations(form, wide=False))
@@ -65,6 +67,7 @@ def test_no_operator_or_cast_fails_on_a_row(world, node):
 
 
 @pytest.mark.parametrize("place", places.forms(), ids=lambda place: place.__name__)
+@pytest.mark.long
 def test_no_aggregate_window_or_union_fails_on_a_row(world, place):
     """Each form on doubles, and on another type that differs from one form to the next."""
     forms, parts = places.forms()[place], []

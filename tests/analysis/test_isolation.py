@@ -91,6 +91,7 @@ def neighbours(tmp_path_factory):
 
 
 @pytest.mark.parametrize("sql", [*RISKY, *range(500, 540)])
+@pytest.mark.long
 def test_one_more_person_adds_only_rows_of_their_own(neighbours, monkeypatch, sql):
     """The first step of every measurement is also run on the neighbour."""
     without = neighbours[0].curator._engine

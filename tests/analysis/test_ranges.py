@@ -79,6 +79,7 @@ def test_ranges_are_tight(world, value, where, low, high):
     assert derived(world, value, where) == Range(low, high)
 
 
+@pytest.mark.long
 def test_a_derived_range_holds_every_value(world):
     rng = random.Random(5)
 

@@ -5,6 +5,7 @@ from audit.cases import QUERIES_PER_CASE, faults_of, replays
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
+@pytest.mark.long
 def test_one_hostile_person_moves_no_measurement_past_its_claim(seed):
     found = dict(replays(seed))
     assert {case: faults_of(each) for case, each in found.items() if faults_of(each)} == {}

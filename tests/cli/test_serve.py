@@ -199,6 +199,7 @@ def test_the_commands_work_on_a_server_and_the_owner_sees_everyone(run, tmp_path
     assert (spent["spent"], spent["spent by bob"], spent["spent by ann"]) == ("3.0", "1.0", "2.0")
 
 
+@pytest.mark.long
 def test_the_demo_opens_the_page_with_a_token_each_time(run, tmp_path):
     (browser := tmp_path / "browser").write_text('#!/bin/sh\necho "opened $1"\n')
     browser.chmod(0o700)

@@ -27,6 +27,7 @@ def assert_like_plain(table, frame, plain, sql):
 
 
 @pytest.mark.parametrize("value", VALUES.strip().replace("\n", ";").split(";"), ids=str.strip)
+@pytest.mark.long
 def test_each_type_is_as_in_plain_duckdb(club, value):
     full = f"SELECT {value} AS x"
     for sql in (full, f"{full} UNION ALL SELECT NULL", f"{full} LIMIT 0"):

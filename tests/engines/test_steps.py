@@ -96,6 +96,7 @@ def test_ids_that_a_collation_makes_equal_stay_one_person(tmp_path, limit):
 
 
 @pytest.mark.parametrize("limit", ["max_rows = 10", ""])
+@pytest.mark.long
 def test_rows_that_pass_the_memory_limit_are_kept_on_disk(make, limit):
     rows = "SELECT i % 1000 || repeat('-', 200) AS id, i % 37 AS k FROM range(2_000_000) t(i)"
     policy = one_table(f'unit = "id"\n{limit}', "k = { min = 0, max = 36 }")

@@ -49,6 +49,7 @@ def trials(tmp_path_factory):
             SELECT a.s / b.s FROM r a JOIN r b USING (g) WHERE a.k = 0 AND b.k IS NULL""",
     ],
 )
+@pytest.mark.long
 def test_intervals_cover_about_95_percent(trials, sql):
     """Each would fail if it were 0.6 or 2 times as wide."""
     truth, cursor = trials.plain.execute(sql).fetchone(), trials.ask(sql, epsilon=1)

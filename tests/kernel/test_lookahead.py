@@ -35,6 +35,7 @@ def compared(monkeypatch):
     "items",
     ["COUNT(*)", "SUM(x), COUNT(*), AVG(x * x)", "VARIANCE(x), CORR(x, k), COUNT(DISTINCT id)"],
 )
+@pytest.mark.long
 def test_totals_measured_ahead_are_those_of_the_statement(make, compared, limit, items):
     world = make(ROWS, one_table(f'unit = "id"\n{limit}', COLUMNS))
     for _ in range(4):  # now and then a limit is learned that was not tried

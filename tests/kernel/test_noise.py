@@ -53,6 +53,7 @@ def sizes(scale):
         ),
     ],
 )
+@pytest.mark.long
 def test_noise_has_its_scale_and_no_other(make, privacy_unit, select, true, law, scale):
     world = make(ROWS, one_table(privacy_unit, COLUMNS))
     rows = world.rows(f"SELECT {select} FROM t GROUP BY g", epsilon=0.5)
@@ -77,6 +78,7 @@ def test_under_zcdp_noise_is_gaussian_and_quantities_share_rho(make, select, sha
     assert not fits(errors, stats.halfnorm(scale=deviation * 1.3).cdf)
 
 
+@pytest.mark.long
 def test_noisy_max_prefers_by_its_scale():
     """Of two scores one apart, permute-and-flip picks the lower with probability exp(−ε) / 2."""
     lower = sum(noise.noisy_max([7, 0], 7, Fraction(3, 2)) for _ in range(DRAWS))

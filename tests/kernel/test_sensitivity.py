@@ -110,6 +110,7 @@ def counted(rows):
     [(sql, epsilon, Accounting.BASIC) for sql in CASES for epsilon in (2.0, 3000.0)]
     + [(sql, 4.0, Accounting.ZCDP) for sql in CASES if "GROUP" in sql and "learned" in sql],
 )
+@pytest.mark.long
 def test_one_person_moves_each_measurement_within_its_sensitivity(
     worlds, monkeypatch, sql, epsilon, accounting
 ):

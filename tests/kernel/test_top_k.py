@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 
+import pytest
 from scipy import stats
 from support import ample
 
@@ -13,6 +14,7 @@ FALSE_ALARM = 1e-9
 DRAWS = 6000
 
 
+@pytest.mark.long
 def test_each_place_takes_its_share_of_epsilon():
     """Permute-and-flip puts the lower of two first with probability exp(−gap / scale) / 2."""
     races = [{2 * n: 30, 2 * n + 1: 0} for n in range(DRAWS)]

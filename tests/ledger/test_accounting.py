@@ -63,6 +63,7 @@ def charged(path, accounting, cost):
     return ledger
 
 
+@pytest.mark.long
 def test_zcdp_fits_over_70_small_queries_where_basic_fits_40(make):
     world = make(ROWS, POLICY, BUDGET)
     for _ in range(81):

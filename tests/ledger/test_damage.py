@@ -62,6 +62,7 @@ def test_each_flipped_bit_of_the_totals_is_noticed(tmp_path, accounting, size):
 
 
 @pytest.mark.parametrize("accounting", Accounting)
+@pytest.mark.long
 def test_no_flipped_byte_anywhere_changes_the_budget(tmp_path, accounting, size):
     used(path := tmp_path / "ledger", accounting)
     whole = path.read_bytes()

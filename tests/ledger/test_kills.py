@@ -63,6 +63,7 @@ def runs(tmp_path_factory):
     return [aftermath(run) for run in json.loads(done.stdout)]
 
 
+@pytest.mark.long
 def test_no_kill_leaves_an_answer_or_a_read_without_its_charge(runs):
     """This is one test so that several workers do not each repeat the kills."""
     real = [run for run in runs if run["ledger"] == "Ledger"]

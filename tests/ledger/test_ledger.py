@@ -40,6 +40,7 @@ def race(policy, start, answers):
         answers.put(try_query(con))
 
 
+@pytest.mark.long
 def test_32_processes_racing_for_20_queries_get_exactly_20(tmp_path, monkeypatch, request):
     policy = write(tmp_path, {"t": ROWS}, POLICY, budget(2))
     monkeypatch.syspath_prepend(request.config.rootpath)

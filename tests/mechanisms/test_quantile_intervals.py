@@ -34,6 +34,7 @@ def table(value):
         ("quantile_disc(x, 0.05)", 'unit = "id"\nmax_rows = 3', 30),
     ],
 )
+@pytest.mark.long
 def test_intervals_cover_the_true_quantile(make, value, call, privacy_unit, epsilon):
     world = make(table(value), one_table(privacy_unit, COLUMNS))
     sql = f"SELECT {call} FROM t GROUP BY g ORDER BY g"

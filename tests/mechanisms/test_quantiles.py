@@ -31,6 +31,7 @@ def test_a_person_moves_the_scores_within_their_band_and_can_fill_it(pivot):
 
 
 @pytest.mark.parametrize(("fraction", "band"), [(Fraction(1, 2), 1), (Fraction(9, 10), 1.8)])
+@pytest.mark.long
 def test_the_choice_has_the_noise_that_its_sensitivity_needs(fraction, band):
     """Of two buckets, permute-and-flip takes the worse with probability exp(−gap / scale) / 2."""
     groups, rows, epsilon = 8000, 1000, Fraction(1, 500)

@@ -55,6 +55,7 @@ HOSTILE = [
         ("one_row_per_person = true", 1, "t GROUP BY g", 1),
     ],
 )
+@pytest.mark.long
 def test_one_person_changes_one_bucket_in_a_bounded_number_of_groups(
     make, monkeypatch, call, privacy_unit, rows, source, groups
 ):
@@ -110,6 +111,7 @@ EXTREMES = {
 
 
 @pytest.mark.parametrize("type_", EXTREMES)
+@pytest.mark.long
 def test_no_value_makes_it_fail_across_people_or_within_one(make, type_):
     rows = f"""SELECT hash(i, x) % 12 AS id, x::{type_} AS x
         FROM range(12) a(i), unnest({EXTREMES[type_]}) b(x)"""
