@@ -4,7 +4,7 @@ import pytest
 from audit.cases import QUERIES_PER_CASE, faults_of, replays
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.long
 def test_one_hostile_person_moves_no_measurement_past_its_claim(seed):
     found = dict(replays(seed))
